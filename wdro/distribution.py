@@ -1,0 +1,171 @@
+"""Weighted samples, and the passes over their rows."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wdro import checks
+from wdro.checks import Array, Mask, Rows
+
+BLOCK_CELLS = 2**17  # a block of this many numbers stays in the processor's cache
+
+
+class Samples:
+    """A table of rows with a weight for each: a distribution with finitely many points.
+
+    Parameters
+    ----------
+    values : array, data frame or sparse matrix of shape (n, d)
+        One sample a row; a vector is one column. It is copied, unless ``copy=False``.
+    weights : array of shape (n,), optional
+        A weight of 3 means that the row was seen three times. Weights that sum to less than the number of
+        weighted rows are read as proportions.
+
+    Examples
+    --------
+    >>> Samples([[0.0], [4.0]], weights=[3, 1]).mean
+    array([1.])
+    """
+
+    def __init__(self, values: Any, weights: Any = None, *, copy: bool = True) -> None:
+        if hasattr(values, "to_frame"):
+            values = values.to_frame()
+        self.columns: Sequence[Hashable] | None = getattr(values, "columns", None)
+        self.index: Any = getattr(values, "index", None) if self.columns is not None else None
+        self.values: Any = self._floats(values, copy)  # an Array, or a sparse.csr_array
+        if self.values.ndim != 2 or 0 in self.values.shape:
+            raise ValueError(f"samples must have at least one row and one column, not shape {self.values.shape}")
+        self._require_finite()
+        self.weights: Array = np.ones(len(self)) if weights is None else self._checked(weights)
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def __repr__(self) -> str:
+        return f"Samples({len(self):,} rows, {self.dim} columns)"
+
+    @property
+    def dim(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def size(self) -> float:
+        """The number of observations that the rows stand for."""
+        total = float(self.weights.sum())
+        if total >= np.count_nonzero(self.weights):
+            return total
+        return float(1 / (self.probabilities @ self.probabilities))
+
+    @cached_property
+    def probabilities(self) -> Array:
+        return np.asarray(self.weights / self.weights.sum())
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.asarray(self.probabilities @ self.values)
+
+    @cached_property
+    def covariance(self) -> Array:
+        total = np.zeros((self.dim, self.dim))
+        for rows, block in self.blocks():
+            centred = (block - self.mean) * np.sqrt(self.probabilities[rows, None])
+            total += centred.T @ centred
+        return total
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        """Yield all the rows as dense blocks, each with its position."""
+        step = max(256, BLOCK_CELLS // self.dim)
+        for start in range(0, len(self), step):
+            rows = slice(start, start + step)
+            yield rows, self.dense(rows)
+
+    def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
+        """Return some rows as a dense array, which may share memory with the table."""
+        block = self.values[rows]
+        return np.asarray(block.toarray() if sparse.issparse(block) else block)
+
+    def take(self, rows: Rows | Mask) -> Samples:
+        """Return some rows, with their weights and labels."""
+        subset = self.with_values(self.values[rows], self.weights[rows])
+        subset.columns, subset.index = self.columns, None if self.index is None else self.index[rows]
+        return subset
+
+    def with_values(self, values: Any, weights: Array | None = None) -> Samples:
+        """Return unlabelled samples from numbers that were derived from these, and so need no check or copy."""
+        derived = copy.copy(self)
+        derived.__dict__ = {"columns": None, "index": None, "values": values}
+        derived.weights = self.weights if weights is None else weights
+        return derived
+
+    def group_means(self, groups: Rows) -> Samples:
+        """Merge the rows that share a group number, from 0 up, into their mean, which takes their total weight."""
+        weights = np.bincount(groups, self.weights).astype(np.float64)
+        shape = (len(weights), len(self))
+        average = sparse.csc_array((self.weights / weights[groups], groups, np.arange(len(self) + 1)), shape=shape)
+        return self.with_values(average @ self.values, weights)
+
+    def table(self) -> Any:
+        """Return the rows in the form that they came in: a data frame, a sparse matrix or an array."""
+        if self.columns is None:
+            return self.values
+        import pandas as pd
+
+        return pd.DataFrame(self.values, index=self.index, columns=list(self.columns))
+
+    def column_name(self, column: int) -> str:
+        return f"column {column}" if self.columns is None else f"column {self.columns[column]!r}"
+
+    def cell_name(self, row: int, column: int) -> str:
+        label = "" if self.index is None or self.index[row] == row else f" (labelled {self.index[row]})"
+        return f"row {row}{label}, {self.column_name(column)}"
+
+    def _floats(self, values: Any, copy: bool) -> Any:
+        if sparse.issparse(values):
+            return sparse.csr_array(values, dtype=np.float64, copy=copy)
+        for column, dtype in enumerate(getattr(values, "dtypes", ())):
+            if getattr(dtype, "kind", None) in ("m", "M"):
+                raise TypeError(f"samples must be numbers, but {self.column_name(column)} holds dates or times")
+        try:
+            table = np.asarray(values)
+        except ValueError:
+            raise ValueError("samples must be a table, but its rows differ in length") from None
+        table = table[:, None] if table.ndim == 1 else table
+        if table.dtype.kind not in "biuf" and table.ndim == 2:
+            for (row, column), cell in np.ndenumerate(table):
+                if isinstance(cell, str | bytes | complex | np.datetime64) or not hasattr(cell, "__float__"):
+                    shown = repr(str(cell)) if isinstance(cell, str) else cell
+                    raise ValueError(f"samples must be real numbers, but {self.cell_name(row, column)} is {shown}")
+        floats = np.array(table, dtype=np.float64, order="C", copy=copy or None).view()
+        floats.flags.writeable = False
+        return floats
+
+    def _require_finite(self) -> None:
+        if np.isfinite(self.values.data if sparse.issparse(self.values) else self.values).all():
+            return
+        for rows, block in self.blocks():
+            for row, column in np.argwhere(~np.isfinite(block)):
+                cell = "NaN" if np.isnan(block[row, column]) else "infinite"
+                raise ValueError(f"samples must be finite, but {self.cell_name(rows.start + row, column)} is {cell}")
+
+    def _checked(self, weights: Any) -> Array:
+        checked = checks.numbers(weights, "weights", nonnegative=True)
+        if checked.shape != (len(self),):
+            raise ValueError(f"weights must hold one number for each of {len(self)} rows, not shape {checked.shape}")
+        if not checked.any():
+            raise ValueError("weights are all zero; at least one row needs a positive weight")
+        return checked
+
+
+def as_samples(samples: Any, weights: Any = None) -> Samples:
+    """Accept a table or `Samples` wherever rows are wanted."""
+    if not isinstance(samples, Samples):
+        return Samples(samples, weights)
+    if weights is not None:
+        raise ValueError("these Samples carry their own weights; leave sample_weight out")
+    return samples

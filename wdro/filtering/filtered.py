@@ -1,0 +1,74 @@
+"""The outcome of filtering."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+from wdro.checks import Array, Mask
+from wdro.distribution import Samples
+from wdro.filtering.bound import corruption_bound, tail_allowance, top_variance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Filtered:
+    """The rows that a filter kept, with what is assumed of their corruption.
+
+    Attributes
+    ----------
+    source : Samples
+        All the rows, kept or not.
+    kept : boolean array of shape (n,)
+    scores : array of shape (n,)
+        How outlying each row is; larger is farther out.
+    contamination, perturbation : float
+        The stated ε and ρ.
+    stated_covariance : array of shape (d, d), or None
+        The user's bound on the clean covariance, if there is one.
+    """
+
+    source: Samples
+    kept: Mask
+    scores: Array
+    contamination: float = 0.0
+    perturbation: float = 0.0
+    stated_covariance: Array | None = None
+
+    def __repr__(self) -> str:
+        return f"Filtered(kept {self.kept.sum():,} of {len(self.kept):,} rows, contamination={self.contamination:g})"
+
+    @cached_property
+    def distribution(self) -> Samples:
+        """The kept rows that have a positive weight."""
+        rows = self.kept & (self.source.weights > 0)
+        return self.source if rows.all() else self.source.take(rows)
+
+    @property
+    def samples(self) -> Any:
+        """The kept rows: a data frame if one was filtered, else an array."""
+        return self.source.take(self.kept).table()
+
+    @property
+    def removed_share(self) -> float:
+        """δ, the share of the weight that was removed."""
+        return float(self.source.probabilities[~self.kept].sum())
+
+    @property
+    def clean_covariance(self) -> Array:
+        """The stated bound on the clean covariance, or else an estimate from the kept rows."""
+        if self.stated_covariance is not None:
+            return self.stated_covariance
+        return tail_allowance(self.contamination) * self.distribution.covariance
+
+    def error_bound(self, rank: int = 1) -> float:
+        """Bound W_{1,rank} between the kept rows and the sample before its corruption, in data units.
+
+        This is proved if `scale` was stated and holds, and rests on an estimate of the clean covariance
+        otherwise. A certificate's τ adds the sampling error to it.
+        """
+        if not isinstance(rank, Integral) or rank < 1:
+            raise ValueError(f"rank must be a positive whole number, not {rank!r}")
+        kept, clean = (top_variance(c, rank) for c in (self.distribution.covariance, self.clean_covariance))
+        return corruption_bound(self.contamination, self.removed_share, self.perturbation, kept, clean).total
