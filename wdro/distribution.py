@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -84,6 +84,10 @@ class Samples:
         for start in range(0, len(self), step):
             rows = slice(start, start + step)
             yield rows, self.dense(rows)
+
+    def map_rows(self, function: Callable[[Array], Array]) -> Array:
+        """Apply a function that treats each row on its own to all the rows, a dense block at a time."""
+        return np.concatenate([function(block) for _, block in self.blocks()])
 
     def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
         """Return some rows as a dense array, which may share memory with the table."""

@@ -1,5 +1,6 @@
 """Remove outliers from a table."""
 
 from wdro.filtering.filtered import Filtered
+from wdro.filtering.project import PRINTED, w2project
 
-__all__ = ["Filtered"]
+__all__ = ["PRINTED", "Filtered", "w2project"]

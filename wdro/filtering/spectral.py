@@ -1,0 +1,84 @@
+"""Algorithm 1 of Nietert, Goldfeld and Shafiee (2024): remove rows until the covariance meets a stated bound."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from wdro.checks import Array, Mask
+from wdro.distribution import Samples
+from wdro.filtering.sketch import FARTHEST, quantile
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The loop's constants, which `w2project` documents."""
+
+    sigma: float | None
+    tolerance: float
+    tail_factor: float
+    order: int
+    directions: int | None
+    coins: np.random.Generator | None
+
+
+def project(
+    samples: Samples, bound: Array, contamination: float, perturbation: float, rule: Rule
+) -> tuple[Mask, Array, bool]:
+    """Return the rows kept, each row's distance in units of the bound, and whether the bound was met."""
+    white, stretch = _whiten(samples, bound)
+    rho, eps = perturbation * stretch, contamination
+    sigma = 1 + math.sqrt(samples.dim / samples.size) if rule.sigma is None else rule.sigma
+    slack = rule.tolerance * (eps + rho**2 * eps ** (1 - 2 / rule.order)) if eps else math.inf
+    budget = min(rule.tail_factor * eps, 0.5) * samples.weights.sum()
+    kept = np.ones(len(samples), bool)
+    while True:
+        current = white.with_values(white.values, samples.weights * kept)
+        excess, axes = _excess(current.covariance, sigma, rule.directions)
+        if met := excess <= slack:
+            break
+        scores = _squared_distances(current, axes) * (current.weights > 0)
+        removed = _chosen(scores, current.weights, min(1.0, rule.tail_factor * eps), rule.coins)
+        removed = _affordable(removed, scores, samples.weights, budget - samples.weights[~kept].sum())
+        if not removed.any():
+            break
+        kept &= ~removed
+    return kept, np.sqrt(_squared_distances(current, np.eye(samples.dim))), met
+
+
+def _whiten(samples: Samples, bound: Array) -> tuple[Samples, float]:
+    """Move to coordinates in which the bound is the identity; also return the most that this stretches a step."""
+    scale = np.sqrt(np.diag(bound))
+    values, vectors = np.linalg.eigh(bound / scale / scale[:, None])
+    axes = vectors / np.sqrt(values)
+    centre = np.median(samples.dense(np.arange(0, len(samples), 1 + len(samples) // 1000)), axis=0)
+    with np.errstate(over="ignore"):
+        white = samples.map_rows(lambda block: np.clip((block - centre) / scale, -FARTHEST, FARTHEST) @ axes)
+    return samples.with_values(white), float(np.linalg.norm(axes / scale[:, None], 2))
+
+
+def _excess(covariance: Array, sigma: float, directions: int | None) -> tuple[float, Array]:
+    """Return tr(Σ − σ²I)₊ over the leading directions, and the directions that contribute to it."""
+    values, vectors = np.linalg.eigh(covariance)
+    values, vectors = values[::-1][:directions] - sigma**2, vectors[:, ::-1][:, :directions]
+    return float(values[values > 0].sum()), vectors[:, values > 0]
+
+
+def _squared_distances(samples: Samples, axes: Array) -> Array:
+    return samples.map_rows(lambda block: np.square((block - samples.mean) @ axes).sum(axis=1))
+
+
+def _chosen(scores: Array, weights: Array, share: float, coins: np.random.Generator | None) -> Mask:
+    """Among the farthest `share`, take each row with probability score / top score, or where that is over a half."""
+    chance = scores / scores.max() * (scores >= quantile(scores, weights, 1 - share))
+    return np.asarray(chance > (0.5 if coins is None else coins.random(len(scores))))
+
+
+def _affordable(removed: Mask, scores: Array, weights: Array, budget: float) -> Mask:
+    """Cut a removal down to its farthest rows that the budget covers."""
+    rows = np.flatnonzero(removed)
+    rows = rows[np.argsort(-scores[rows])]
+    over = rows[np.cumsum(weights[rows]) > budget * (1 + 1e-9)]
+    return removed & (scores > scores[over[0]] * (1 + 1e-9)) if len(over) else removed
