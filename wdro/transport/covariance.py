@@ -36,7 +36,7 @@ def distance_to_bounded_covariance(samples: Any, scale: float = 1.0) -> Covarian
 
     Examples
     --------
-    >>> distance_to_bounded_covariance([-2, 2], scale=1).value
+    >>> distance_to_bounded_covariance([-2, -2, 2, 2], scale=1).value
     1.0
     """
     sample, scale = checked_sample(samples, "samples"), checks.number(scale, "scale")

@@ -9,9 +9,8 @@ import numpy as np
 
 from wdro import checks
 from wdro.checks import Array
-from wdro.distribution import Samples
 from wdro.transport.distance import checked_order, checked_pair, transport
-from wdro.transport.masses import lengths, weighted_median
+from wdro.transport.masses import median_radius
 
 FALL = 1.5  # a fall of the marginal distance by this factor, within one step, ends a group of outliers
 
@@ -54,11 +53,6 @@ def contamination_curve(a: Any, b: Any, order: float = 1, levels: Any = None) ->
 
     remaining = np.divide(values[1:], values[:-1], out=np.ones(len(grid) - 1), where=values[:-1] > 0) ** order
     marginal = values[:-1] * (np.maximum(1 - remaining, 0) / np.diff(grid)) ** (1 / order)
-    falls = np.flatnonzero(marginal[:-1] > np.maximum(FALL * marginal[1:], 2 * min(_spread(first), _spread(second))))
+    spread = min(median_radius(x, first.weights), median_radius(y, second.weights))
+    falls = np.flatnonzero(marginal[:-1] > np.maximum(FALL * marginal[1:], 2 * spread))
     return ContaminationCurve(float(grid[falls[-1] + 1 if len(falls) else 0]), grid, values)
-
-
-def _spread(samples: Samples) -> float:
-    """The median distance from the median."""
-    centre = weighted_median(samples.dense(), samples.weights)
-    return float(weighted_median(lengths(samples.dense() - centre), samples.weights))

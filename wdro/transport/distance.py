@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +21,28 @@ MAX_PAIRS = 36_000_000  # the simplex holds about 50 bytes for each pair of rows
 MAX_CELLS = 100_000_000  # of one sample, held densely
 MAX_ORDER = 100
 MAX_MAGNITUDE = 1e301  # sums of distances between such numbers stay finite
-SMALL_LINE = 100_000  # up to this many pairs, the simplex beats the search for a price in one dimension
+SMALL_LINE = 10_000  # up to this many pairs, the simplex beats the search for a price in one dimension
+
+
+class _Details(NamedTuple):
+    value: float
+    plan: Any
+    left_out: tuple[Array, Array]
+    potentials: tuple[Array, Array]
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    x: Array
+    y: Array
+    x_weights: Array
+    y_weights: Array
+    order: float
+    contamination: float
+
+    @cached_property
+    def details(self) -> _Details:
+        return _solved(self.x, self.y, self.x_weights, self.y_weights, self.order, self.contamination)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,21 +53,25 @@ class Transport:
     ----------
     value : float
         The distance (Σ plan · ‖x − y‖^order)^(1/order).
-    plan : scipy.sparse.csr_array of shape (n, m)
-        The mass moved from each row of `a` to each row of `b`. It sums to 1 − ε.
-    left_out : pair of arrays, of shapes (n,) and (m,)
-        The mass of each row that stays behind. Each sums to ε.
-    potentials : pair of arrays, of shapes (n,) and (m,)
-        f and g with f(x) + g(y) ≤ ‖x − y‖^order and value^order = E f + E g − 2ε‖f‖∞.
     """
 
     value: float
-    order: float
-    contamination: float
-    plan: Any = field(repr=False)
-    left_out: tuple[Array, Array] = field(repr=False)
-    potentials: tuple[Array, Array] = field(repr=False)
-    _points: tuple[Array, Array] = field(repr=False)
+    _problem: _Problem = field(repr=False)
+
+    @property
+    def plan(self) -> Any:
+        """The mass moved from each row of `a` to each row of `b`: a `scipy.sparse.csr_array` that sums to 1 − ε."""
+        return self._problem.details.plan
+
+    @property
+    def left_out(self) -> tuple[Array, Array]:
+        """The mass that stays behind at each row of `a`, and of `b`. Each sums to ε."""
+        return self._problem.details.left_out
+
+    @property
+    def potentials(self) -> tuple[Array, Array]:
+        """f on `a` and g on `b`, with f(x) + g(y) ≤ ‖x − y‖^order and value^order = E f + E g − 2ε‖f‖∞."""
+        return self._problem.details.potentials
 
     def map(self, points: Any = None) -> Array:
         """Apply the outlier-robust map to some points, by default the rows of `a`.
@@ -55,7 +81,7 @@ class Transport:
         """
         from scipy.spatial import KDTree
 
-        x, y = self._points
+        x, y = self._problem.x, self._problem.y
         sent = self.plan.sum(axis=1)
         moves = sent > 0
         images = (self.plan[moves] @ y) / sent[moves, None]
@@ -103,6 +129,14 @@ def wasserstein(a: Any, b: Any, order: float = 1, contamination: float = 0.0) ->
 
 def transport(x: Array, y: Array, x_weights: Array, y_weights: Array, order: float, contamination: float) -> Transport:
     """Do the work of `wasserstein` on checked arrays."""
+    problem = _Problem(x, y, x_weights, y_weights, order, contamination)
+    if x.shape == y.shape == (len(x), 1) and contamination == np.ptp(x_weights) == np.ptp(y_weights) == 0:
+        moves = np.sort(x[:, 0]) - np.sort(y[:, 0])  # sorting is far quicker than ranking; the plan can wait
+        return Transport(weighted_norm(np.abs(moves), x_weights / x_weights.sum(), order), problem)
+    return Transport(problem.details.value, problem)
+
+
+def _solved(x: Array, y: Array, x_weights: Array, y_weights: Array, order: float, contamination: float) -> _Details:
     supply, demand = whole_masses(x_weights, y_weights)
     total = int(supply.sum())
     moved = max(DUST * (len(x) + len(y)), total - round(contamination * total))
@@ -122,7 +156,7 @@ def transport(x: Array, y: Array, x_weights: Array, y_weights: Array, order: flo
     f[rows], g[columns] = solution.f, solution.g
     with np.errstate(over="ignore", invalid="ignore"):  # a distance may be finite where its power is not
         price = np.float64(solution.unit) ** order
-        return Transport(value, order, contamination, plan, left_out, (f * price, g * price), (x, y))
+        return _Details(value, plan, left_out, (f * price, g * price))
 
 
 def optimal_flow(x: Array, y: Array, supply: Units, demand: Units, order: float) -> Flow:
@@ -138,8 +172,8 @@ def require_size(rows: int, columns: int, dim: int) -> None:
     """Refuse a problem that the simplex could not hold."""
     if dim > 1 and rows * columns > MAX_PAIRS:
         raise UnsupportedError(
-            f"exact transport in {dim} dimensions is limited to {MAX_PAIRS:,} pairs of rows, not {rows:,} × {columns:,}; "
-            "take subsamples, or use max_sliced with rank 1"
+            f"exact transport in {dim} dimensions is limited to {MAX_PAIRS:,} pairs of rows, "
+            f"not {rows:,} × {columns:,}; take subsamples, or use max_sliced with rank 1"
         )
 
 

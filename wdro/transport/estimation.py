@@ -1,4 +1,9 @@
-"""Minimum distance estimation: the member of a family that is nearest to the data under W_p^ε."""
+"""Minimum distance estimation: the member of a family that is nearest to the data under W_p^ε.
+
+Every model that covers the clean mass is about equally near, so a minimiser's scale may be too wide by 1/(1 − ε).
+A second pass settles the tie: it drops the rows that the first fit shows to be foreign, and minimises again with
+the contamination that remains.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +19,10 @@ from wdro.checks import Array
 from wdro.distribution import Samples
 from wdro.errors import SolverError
 from wdro.transport.distance import Transport, checked_order, checked_pair, checked_sample, transport
-from wdro.transport.masses import lengths, weighted_median
+from wdro.transport.masses import lengths, median_radius, weighted_median
 
 NORMAL_ROWS = 512  # the points that stand for the standard normal distribution
+FAR = 1e100  # standardised values are clipped here, so that their squares stay finite
 RESTARTS = 4
 TOLERANCE = 1e-4  # on the parameters, relative to the search's first step
 
@@ -43,6 +49,8 @@ class SamplerFit:
 def fit_location_scale(samples: Any, contamination: float, reference: Any = None, order: float = 1) -> LocationScaleFit:
     """Fit a location and a scale for each column by minimising W_p^ε. The minimum is local, from robust starts.
 
+    The search measures each column in units of its own robust spread, so the fit follows any change of units.
+
     Parameters
     ----------
     samples : array, data frame or Samples of shape (n, d)
@@ -60,43 +68,26 @@ def fit_location_scale(samples: Any, contamination: float, reference: Any = None
     >>> fit.location.round(), fit.scale.round()
     (array([50.]), array([4.]))
     """
-    from scipy.optimize import minimize
-
     data = checked_sample(samples, "samples")
     _, base = checked_pair(data, _normal(data.dim) if reference is None else reference, ("samples", "reference"))
     contamination, order = checks.number(contamination, "contamination", below=0.5), checked_order(order)
-    x, z = data.dense(), base.dense()
     (centre, spread), (base_centre, base_spread) = _bulk(data, 1 - contamination), _bulk(base, 1 - contamination)
-    if not base_spread.all():
-        raise ValueError(
-            f"reference must vary, but most of its {base.column_name(int(np.argmin(base_spread)))} is one value"
-        )
-    offsets, shape = x - centre, (z - base_centre) / base_spread
-    unit = float(spread.max()) or 1.0
+    for column in np.flatnonzero(base_spread == 0):
+        raise ValueError(f"reference must vary, but most of its {base.column_name(column)} is one value")
+    with np.errstate(over="ignore"):
+        scores = (data.dense() - centre) / np.where(spread > 0, spread, spread.max() or 1.0)
+    standard = data.with_values(np.clip(scores, -FAR, FAR))
+    shape = base.with_values((base.dense() - base_centre) / base_spread)
 
-    def distance(steps: Array) -> tuple[float, Array]:
-        """The distance and its gradient, for a location and a scale in units of each column's spread."""
-        model = spread * (steps[: data.dim] + steps[data.dim :] * shape)
-        result = transport(offsets, model, data.weights, base.weights, order, contamination)
-        plan = result.plan.tocoo()
-        moves = (model[plan.col] - offsets[plan.row]) / (result.value or 1.0)
-        pulls = moves * (plan.data * np.maximum(lengths(moves), 1e-12) ** (order - 2))[:, None] * (spread / unit)
-        return result.value / unit, np.concatenate([pulls.sum(axis=0), (pulls * shape[plan.col]).sum(axis=0)])
-
-    (middle, half), (base_middle, base_half) = _bulk(data, 0.5), _bulk(base, 0.5)
-    units = np.where(spread > 0, spread, 1.0)
-    narrow = np.divide(half / units, base_half / base_spread, out=np.ones(data.dim), where=base_half > 0)
-    starts = [np.repeat([0.0, 1.0], data.dim)]
-    starts.append(
-        np.concatenate([(middle - centre) / units - narrow * (base_middle - base_centre) / base_spread, narrow])
+    shift, stretch = _shift_and_stretch(standard, shape, contamination, order)
+    rest, remaining = _without_foreign(
+        standard, shape.with_values(shift + stretch * shape.values), contamination, order
     )
-    bounds = [(None, None)] * data.dim + [(0, None)] * data.dim
-    options = {"ftol": 1e-6, "maxls": 8, "maxfun": 200}
-    runs = [minimize(distance, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options) for start in starts]
-    shift, stretch = np.split(min(runs, key=lambda run: run.fun).x, 2)
+    if remaining < contamination:
+        shift, stretch = _shift_and_stretch(rest, shape, remaining, order)
     scale = stretch * spread / base_spread
     location = centre + shift * spread - scale * base_centre
-    result = transport(x, location + scale * z, data.weights, base.weights, order, contamination)
+    result = _between(data, base.with_values(location + scale * base.dense()), order, contamination)
     return LocationScaleFit(location, scale, result.value, result)
 
 
@@ -139,14 +130,59 @@ def fit_sampler(
         raise TypeError(f"sampler must be a function of (parameters, rng), not {type(sampler).__name__}")
     rng = np.random.default_rng(random_state)
 
-    def fitted(parameters: Array) -> Transport:
-        name = f"the sampler's output at {parameters}"
-        _, model = checked_pair(data, sampler(parameters.copy(), copy.deepcopy(rng)), ("samples", name))
-        return transport(data.dense(), model.dense(), data.weights, model.weights, order, contamination)
+    first, limits = _checked_start(start, bounds)
 
-    parameters = _minimised(lambda parameters: fitted(parameters).value, *_checked_start(start, bounds))
-    result = fitted(parameters)
-    return SamplerFit(parameters, result.value, result)
+    def model(parameters: Array) -> Samples:
+        names = "samples", f"the sampler's output at {parameters}"
+        return checked_pair(data, sampler(parameters.copy(), copy.deepcopy(rng)), names)[1]
+
+    best = _minimised(lambda point: _between(data, model(point), order, contamination).value, first, limits)
+    rest, remaining = _without_foreign(data, model(best), contamination, order)
+    if remaining < contamination:
+        best = _minimised(lambda point: _between(rest, model(point), order, remaining).value, best, limits)
+    result = _between(data, model(best), order, contamination)
+    return SamplerFit(best, result.value, result)
+
+
+def _between(data: Samples, model: Samples, order: float, contamination: float) -> Transport:
+    return transport(data.dense(), model.dense(), data.weights, model.weights, order, contamination)
+
+
+def _without_foreign(data: Samples, model: Samples, contamination: float, order: float) -> tuple[Samples, float]:
+    """Drop the rows that are left out whole and lie well clear of the model; return the contamination that remains."""
+    from scipy.spatial import KDTree
+
+    result, points = _between(data, model, order, contamination), model.dense(model.weights > 0)
+    clearance = median_radius(model.dense(), model.weights) + result.value
+    foreign = result.plan.sum(axis=1) == 0
+    if clearance > 0:
+        offsets = np.clip(data.dense(foreign) - points[0], -FAR * clearance, FAR * clearance) / clearance
+        foreign[foreign] = KDTree((points - points[0]) / clearance).query(offsets)[0] > 1
+    share = float(data.probabilities[foreign].sum())
+    return data.take(~foreign), max(0.0, (contamination - share) / (1 - share))
+
+
+def _shift_and_stretch(data: Samples, shape: Samples, contamination: float, order: float) -> list[Array]:
+    """Minimise the distance from standardised data to shift + stretch · shape. The optimal plan gives the gradient."""
+    from scipy.optimize import minimize
+
+    def distance(parameters: Array) -> tuple[float, Array]:
+        model = parameters[: data.dim] + parameters[data.dim :] * shape.values
+        result = _between(data, shape.with_values(model), order, contamination)
+        plan = result.plan.tocoo()
+        moves = (model[plan.col] - data.values[plan.row]) / (result.value or 1.0)
+        pulls = moves * (plan.data * np.maximum(lengths(moves), 1e-12) ** (order - 2))[:, None]
+        return result.value, np.concatenate([pulls.sum(axis=0), (pulls * shape.values[plan.col]).sum(axis=0)])
+
+    def matching(share: float) -> Array:
+        (centre, spread), (shape_centre, shape_spread) = _bulk(data, share), _bulk(shape, share)
+        stretch = np.divide(spread, shape_spread, out=np.ones(data.dim), where=shape_spread > 0)
+        return np.concatenate([centre - stretch * shape_centre, stretch])
+
+    settings = {"bounds": [(None, None)] * data.dim + [(0, None)] * data.dim, "options": {"ftol": 1e-7, "maxls": 8}}
+    starts = matching(1 - contamination), matching(0.5)
+    runs = [minimize(distance, start, jac=True, method="L-BFGS-B", **settings) for start in starts]
+    return np.split(min(runs, key=lambda run: run.fun).x, 2)
 
 
 def _checked_start(start: Any, bounds: Any) -> tuple[Array, Array]:
@@ -197,6 +233,5 @@ def _bulk(samples: Samples, share: float) -> tuple[Array, Array]:
     centre = weighted_median(samples.dense(), samples.weights)
     distances = np.abs(samples.dense() - centre)
     nearest = np.argsort(distances, axis=0)
-    masses = samples.probabilities[nearest]
-    inside = np.cumsum(masses, axis=0) <= share + 1e-9
-    return centre, (np.take_along_axis(distances, nearest, axis=0) * masses * inside).sum(axis=0) / share
+    masses = np.diff(np.minimum(np.cumsum(samples.probabilities[nearest], axis=0), share - 1e-9), axis=0, prepend=0)
+    return centre, (np.take_along_axis(distances, nearest, axis=0) * masses).sum(axis=0) / share

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wdro.checks import Array, Rows
+from wdro.checks import Array, Mask, Rows
 
 Units = NDArray[np.int64]
 
@@ -22,10 +22,6 @@ class Flow(NamedTuple):
     sources: Rows
     targets: Rows
     units: Units
-
-    def without_dust(self) -> Flow:
-        real = self.units >= DUST
-        return Flow(self.sources[real], self.targets[real], self.units[real])
 
 
 class Solution(NamedTuple):
@@ -51,7 +47,7 @@ def whole_masses(first: Array, second: Array) -> tuple[Units, Units]:
     return supply, demand
 
 
-def edges(units: Units) -> Units:
+def edges(units: Units | Mask) -> Units:
     """Return the running totals, from 0."""
     return np.concatenate([[0], np.cumsum(units)])
 
@@ -72,6 +68,11 @@ def weighted_median(values: Array, weights: Array) -> Array:
     return np.asarray(np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf"))
 
 
+def median_radius(values: Array, weights: Array) -> float:
+    """Return the median distance of the rows from their median."""
+    return float(weighted_median(lengths(values - weighted_median(values, weights)), weights))
+
+
 def _counts(weights: Array) -> Units | None:
     if weights.min() == weights.max():
         return np.ones(len(weights), np.int64)
@@ -80,4 +81,5 @@ def _counts(weights: Array) -> Units | None:
 
 def _rounded(weights: Array, total: int) -> Units:
     running = np.cumsum(weights / weights.max(), dtype=np.longdouble)
-    return np.diff(np.rint(running / running[-1] * total).astype(np.int64), prepend=0)
+    totals: Units = np.rint(running / running[-1] * total).astype(np.int64)
+    return np.diff(totals, prepend=0)

@@ -1,4 +1,4 @@
-"""Exact transport in any dimension: POT's network simplex on capped costs, checked by the duality gap.
+"""Exact transport in any dimension: the network simplex on capped costs, checked by the duality gap.
 
 The simplex rounds relative to its largest cost, so one far outlier would hide all the others. Distances are
 therefore capped at a `reach`. A plan that is optimal for the capped costs and uses none of them is optimal.
@@ -6,13 +6,7 @@ therefore capped at a `reach`. A plan that is optimal for the capped costs and u
 
 from __future__ import annotations
 
-import functools
-import importlib
 import math
-import os
-import sys
-from typing import Any
-from unittest import mock
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -20,10 +14,10 @@ from scipy.spatial.distance import cdist
 from wdro.checks import Array
 from wdro.errors import SolverError
 from wdro.transport.masses import BITS, Flow, Solution, Units, lengths
+from wdro.transport.pricing import solve_balanced
 
 GAP = 1e-9  # relative to the cost
 ROUNDING = 1e-12  # relative to the cap; allowed only where no lower cap will do
-BACKENDS_OFF = {f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW")}
 
 
 def solve_simplex(x: Array, y: Array, supply: Units, demand: Units, moved: int, order: float) -> Solution:
@@ -31,7 +25,7 @@ def solve_simplex(x: Array, y: Array, supply: Units, demand: Units, moved: int, 
     too_short, too_long, reach = 0.0, math.inf, _first_reach(x, y, order)
     margin, fallback = 4 ** (1 / order), None
     while too_long > too_short * margin:
-        solution, gap = _solve_capped(x, y, supply, demand, moved, order, reach)
+        solution, dual = _solve_capped(x, y, supply, demand, moved, order, reach)
         flow = solution.flow
         distances = lengths(x[flow.sources] - y[flow.targets])
         longest = float(distances.max(initial=0.0))
@@ -40,7 +34,8 @@ def solve_simplex(x: Array, y: Array, supply: Units, demand: Units, moved: int, 
         if longest > reach:
             too_short = reach
         else:
-            allowed = GAP * float(flow.units @ (distances / reach) ** order) / 2**BITS
+            cost = float(flow.units @ (distances / reach) ** order) / 2**BITS
+            gap, allowed = cost - dual, GAP * cost
             if abs(gap) < allowed:
                 return solution
             too_long, fallback = reach, solution if gap <= allowed + ROUNDING else None
@@ -62,29 +57,25 @@ def _first_reach(x: Array, y: Array, order: float) -> float:
 def _solve_capped(
     x: Array, y: Array, supply: Units, demand: Units, moved: int, order: float, reach: float
 ) -> tuple[Solution, float]:
-    """Solve with one spare point on each side, which takes the mass left out for free. Also return the gap."""
+    """Solve with one spare point on each side, which takes the mass left out for free. Add the dual value."""
     left_out = int(supply.sum()) - moved
     spare = int(left_out > 0)
     costs = np.zeros((len(x) + spare, len(y) + spare))
     real = costs[: len(x), : len(y)]
     _fill_costs(real, x, y, order, reach)
     costs[len(x) :, len(y) :] = 1.0
-    a, b = (np.append(units, [left_out] * spare) / 2**BITS for units in (supply, demand))
-    plan, log = _pot().emd(a, b, costs, numItermax=2**62, log=True)
-    if log["warning"] is not None:
-        raise SolverError(f"the network simplex failed: {log['warning']}")
-    sources, targets = np.nonzero(plan[: len(x), : len(y)] > 0)
-    flow = Flow(sources, targets, np.rint(plan[sources, targets] * 2**BITS).astype(np.int64)).without_dust()
-    primal = flow.units @ real[flow.sources, flow.targets]
+    flow, u, v = solve_balanced(costs, *(np.append(units, np.full(spare, left_out)) for units in (supply, demand)))
+    between = (flow.sources < len(x)) & (flow.targets < len(y))
+    flow = Flow(flow.sources[between], flow.targets[between], flow.units[between])
 
-    f, bound = log["u"][: len(x)], math.inf
+    f, bound = u[: len(x)], math.inf
     if spare:
-        bound = max(0.0, -(log["u"][-1] + log["v"][-1]) / 2)
-        f = np.clip(f + log["v"][-1] + bound, -bound, bound)
+        bound = max(0.0, -(u[-1] + v[-1]) / 2)
+        f = np.clip(f + v[-1] + bound, -bound, bound)
     real -= f[:, None]
     g = np.minimum(real.min(axis=0), bound)
     dual = supply @ f + demand @ g - (2 * left_out * bound if spare else 0.0)
-    return Solution(flow, f, g, reach), float(primal - dual) / 2**BITS
+    return Solution(flow, f, g, reach), float(dual) / 2**BITS
 
 
 def _fill_costs(costs: Array, x: Array, y: Array, order: float, reach: float) -> None:
@@ -95,15 +86,3 @@ def _fill_costs(costs: Array, x: Array, y: Array, order: float, reach: float) ->
     costs /= fraction
     if order != 1:
         costs **= order
-
-
-@functools.cache
-def _pot() -> Any:
-    """Import POT without the deep-learning libraries that it would load; a later `import ot` gets a whole copy."""
-    if "ot" in sys.modules:
-        return sys.modules["ot"]
-    with mock.patch.dict(os.environ, BACKENDS_OFF):
-        pot = importlib.import_module("ot")
-    for name in [name for name in sys.modules if name.partition(".")[0] == "ot"]:
-        del sys.modules[name]
-    return pot

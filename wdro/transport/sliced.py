@@ -18,6 +18,7 @@ MAX_COLUMNS = 4_000  # the search decomposes d × d matrices
 LINE_ROWS, PLANE_ROWS = 4_000, 300  # starts are compared on this many rows of each sample, at rank 1 and above
 COUPLING_PAIRS = 1_000_000  # up to here, the upper bound also uses the optimal plan in all the dimensions
 STARTS, FINALISTS = 6, 3
+POWER_STEPS = 15
 PROGRESS = 1e-6  # a climb ends at a smaller relative gain
 
 
@@ -121,7 +122,7 @@ class _Pair:
             trial = self.view(_orthonormal((1 - step) * view.subspace + step * gradient))
             if trial.value > view.value * (1 + PROGRESS):
                 view, step = trial, min(1.5 * step, 2.0)
-            elif (step := step / 3) < 0.01 or np.allclose(trial.subspace, view.subspace, atol=PROGRESS):
+            elif (step := step / 3) < 0.001 or np.allclose(trial.subspace, view.subspace, atol=PROGRESS):
                 break
         return view
 
@@ -153,8 +154,23 @@ class _Pair:
         found.append(list(columns[np.argsort([-self.view(column[None]).value for column in columns])[:count]]))
         return np.concatenate(found)
 
+    def shape_directions(self, rng: np.random.Generator) -> Array:
+        """Directions along which the third or fourth moments differ most, by power iteration from random starts."""
+        found = []
+        for power in (2, 3):
+            rows = rng.normal(size=(2 * STARTS, self.x.shape[1]))
+            for _ in range(POWER_STEPS):
+                ours, theirs = (
+                    (np.prod([rows @ points.T] * power, axis=0) * (units / units.sum())) @ points
+                    for points, units in ((self.x, self.supply), (self.y, self.demand))
+                )
+                sizes = lengths(ours - theirs)[:, None]
+                np.divide(ours - theirs, sizes, out=rows, where=sizes > 0)
+            found.append(rows)
+        return np.concatenate(found)
+
     def _gradient(self, view: _View) -> Array:
-        """The gradient of log W_p in the subspace, times the rank: its part along the subspace is about the subspace."""
+        """The gradient of log W_p times the rank, which makes its part along the subspace of unit size."""
         if view.value == 0:
             return view.subspace
         flow = view.flow
@@ -192,20 +208,28 @@ def _drawn(points: Array, units: Units, rows: int, order: float, rng: np.random.
 
 def _search(pair: _Pair, small: _Pair, known: Array, rank: int, rng: np.random.Generator) -> _View:
     """Climb from several starts on `small`, and finish on `pair`. The result is no worse than the `known` subspace."""
-    directions = np.concatenate([pair.directions(2 * rank), rng.normal(size=(STARTS + rank, pair.x.shape[1]))])
+    random = rng.normal(size=(STARTS + rank, pair.x.shape[1]))
+    directions = np.concatenate([pair.directions(2 * rank), small.shape_directions(rng), random])
     ranked = sorted((small.view(_orthonormal(row[None])) for row in directions), key=lambda view: -view.value)
     if rank == 1:
-        starts, safe = ranked[:STARTS], [_orthonormal(directions[:1])]  # the means' difference is a floor
+        starts, safe = _distinct(ranked)[:STARTS], [_orthonormal(directions[:1])]  # the means' difference is a floor
     else:
         rows = np.concatenate([view.subspace for view in ranked])
         safe = [_spanning(np.concatenate([known, rows]), rank)]
         others = [_spanning(rows[rng.permutation(len(rows))], rank) for _ in range(FINALISTS)]
         starts = [small.view(subspace) for subspace in (*safe, _spanning(directions[2:], rank), *others)]
     tried = sorted((small.climbed(start, 5) for start in starts), key=lambda view: -view.value)
-    best = max((small.climbed(view, 40) for view in tried[:FINALISTS]), key=lambda view: view.value)
+    best = max((small.climbed(view, 60) for view in tried[:FINALISTS]), key=lambda view: view.value)
     candidates = [best if small is pair else pair.view(best.subspace), *map(pair.view, safe)]
     best = max(candidates, key=lambda view: view.value)
     return best if small is pair else pair.climbed(best, 20 if rank == 1 else 6)
+
+
+def _distinct(views: list[_View]) -> list[_View]:
+    """Drop each direction that nearly repeats an earlier one."""
+    rows = np.concatenate([view.subspace for view in views])
+    repeats = np.tril(np.abs(rows @ rows.T) > 0.98, -1).any(axis=1)
+    return [view for view, repeat in zip(views, repeats, strict=True) if not repeat]
 
 
 def _orthonormal(rows: Array) -> Array:
