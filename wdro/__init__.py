@@ -1,1 +1,62 @@
-"""Decisions from dirty data."""
+"""Decisions from dirty data: filter the rows, hedge against a Wasserstein ball, and get a guarantee."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wdro import estimators, losses, models, transport
+    from wdro.ambiguity import Box, Ellipsoid, Polyhedron, WassersteinBall, mahalanobis
+    from wdro.certificates import Certificate
+    from wdro.distribution import Samples
+    from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError, WdroError
+    from wdro.filtering import Filtered, w2project
+    from wdro.losses import Loss
+    from wdro.problem import Problem, Result, WorstCase, worst_case, worst_case_cvar, worst_case_expectation
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Box",
+    "Certificate",
+    "Ellipsoid",
+    "Filtered",
+    "InfeasibleError",
+    "Loss",
+    "Polyhedron",
+    "Problem",
+    "Result",
+    "Samples",
+    "SolverError",
+    "UnboundedError",
+    "UnsupportedError",
+    "WassersteinBall",
+    "WdroError",
+    "WorstCase",
+    "estimators",
+    "losses",
+    "mahalanobis",
+    "models",
+    "transport",
+    "w2project",
+    "worst_case",
+    "worst_case_cvar",
+    "worst_case_expectation",
+]
+
+_MODULES = ("estimators", "losses", "models", "transport")
+_HOMES = ("errors", "distribution", "filtering", "losses", "ambiguity", "certificates", "problem")  # cheapest first
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `import wdro` and `wdro --help` do not wait for cvxpy or scikit-learn."""
+    if name in _MODULES:
+        return importlib.import_module(f"wdro.{name}")
+    if name in __all__:
+        homes = (importlib.import_module(f"wdro.{home}") for home in _HOMES)
+        globals()[name] = next(getattr(home, name) for home in homes if hasattr(home, name))
+        return globals()[name]
+    raise AttributeError(f"module 'wdro' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

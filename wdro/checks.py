@@ -54,3 +54,16 @@ def per_column(values: Array, size: int, name: str) -> Array:
     if values.shape not in ((), (size,)):
         raise ValueError(f"{name} must be one number or {size} of them, not an array of shape {values.shape}")
     return np.broadcast_to(values, (size,))
+
+
+def covariance(values: Any, name: str) -> Array:
+    """Return a symmetric positive semidefinite matrix."""
+    matrix = np.atleast_2d(numbers(values, name))
+    if matrix.shape != (len(matrix), len(matrix)):
+        raise ValueError(f"{name} must be a square matrix, not of shape {matrix.shape}")
+    deviation = np.sqrt(np.abs(matrix.diagonal()))
+    deviation[deviation == 0] = 1
+    correlation = matrix / deviation / deviation[:, None]
+    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] < -1e-8:
+        raise ValueError(f"{name} must be symmetric and positive semidefinite")
+    return matrix

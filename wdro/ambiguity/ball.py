@@ -1,0 +1,118 @@
+"""The Wasserstein ball."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from wdro import checks
+from wdro.ambiguity.metric import Metric
+from wdro.ambiguity.supports import Box, Support
+from wdro.distribution import Samples, as_samples
+from wdro.filtering import Filtered
+from wdro.losses import Loss
+
+
+class WassersteinBall:
+    """Every distribution within a transport distance of some rows.
+
+    Parameters
+    ----------
+    center : array, data frame, sparse matrix, Samples or Filtered
+    radius : float, optional
+        A distance, never its power. By default it is τ, the certified error of the center for the loss.
+    order : 1, 2 or inf
+        The radius bounds the mean move, the root-mean-square move, or the largest move.
+    norm : 1, 2 or inf
+        How the length of a move is measured.
+    metric : float, array of shape (d,) or (d, d), optional
+        A move δ costs ‖metric · δ‖ or, for a matrix, ‖metric @ δ‖; `inf` pins a column. The entry of a label
+        column is the cost of flipping the label, which is pinned otherwise. See `mahalanobis`.
+    support : Box, Polyhedron or Ellipsoid, optional
+
+    Examples
+    --------
+    >>> WassersteinBall([[1.0], [3.0]], radius=0.5, support=Box(lower=0))
+    WassersteinBall(2 rows, radius=0.5, order=1, norm=2, support=Box(0.0, inf))
+    """
+
+    def __init__(
+        self,
+        center: Any,
+        radius: float | None = None,
+        *,
+        order: float | str = 1,
+        norm: float | str = 2,
+        metric: Any = None,
+        support: Support | None = None,
+    ) -> None:
+        self.filtered = center if isinstance(center, Filtered) else _unfiltered(as_samples(center))
+        self.radius = None if radius is None else checks.number(radius, "radius")
+        self.order = _exponent(order, "order")
+        self.metric = Metric.read(metric, _exponent(norm, "norm"), self.center.dim)
+        self.flip_cost = math.inf
+        self._prices_last_column = np.ndim(metric) > 0
+        if not isinstance(support, Support | None):
+            raise TypeError(f"support must be a Box, a Polyhedron or an Ellipsoid, not {support!r}")
+        self.support = support
+        last = np.arange(self.center.dim) == self.center.dim - 1
+        if support is not None and np.any(np.abs(self.center.values @ last.astype(float)) != 1):
+            self._check_support(labelled=False)  # a last column of ±1 has to wait for the loss to say what it is
+
+    def __repr__(self) -> str:
+        radius = "certified" if self.radius is None else f"{self.radius:.6g}"
+        support = "" if self.support is None else f", support={self.support}"
+        shape = f"radius={radius}, order={self.order:g}, norm={self.metric.norm:g}{support}"
+        return f"{type(self).__name__}({len(self.center):,} rows, {shape})"
+
+    @property
+    def center(self) -> Samples:
+        return self.filtered.distribution
+
+    @property
+    def size(self) -> float:
+        """The radius, once it is known."""
+        assert self.radius is not None
+        return self.radius
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with some attributes changed."""
+        changed = copy.copy(self)
+        changed.__dict__.update(changes)
+        return changed
+
+    def for_loss(self, loss: Loss) -> Self:
+        """Check the rows against the loss and the support, and settle what happens to a label."""
+        loss.lift(self.center)
+        self._check_support(loss.labelled)
+        if not loss.labelled:
+            return self
+        flip_cost = float(self.metric.prices[-1]) if self._prices_last_column else self.flip_cost
+        return self.but(metric=self.metric.pin_last(), flip_cost=flip_cost, _prices_last_column=False)
+
+    def obstacle(self, loss: Loss) -> str | None:
+        """Why a decision for this loss on this ball has no certificate, if it has none."""
+        if loss.is_lipschitz:
+            return None
+        return (
+            "A squared loss has no Lipschitz constant: a few rows far out can change its mean by any amount, and a "
+            "bound on the variance does not rule them out. The Huber and absolute losses have certificates."
+        )
+
+    def _check_support(self, labelled: bool) -> None:
+        if self.support is not None:
+            covers_label = isinstance(self.support, Box) and self.support.dim == self.center.dim
+            self.support.require(self.filtered.source, self.filtered.kept, self.center.dim - (labelled > covers_label))
+
+
+def _unfiltered(samples: Samples) -> Filtered:
+    return Filtered(samples, np.ones(len(samples), dtype=bool), np.zeros(len(samples)))
+
+
+def _exponent(value: float | str, name: str) -> float:
+    if isinstance(value, bool) or value not in (1, 2, math.inf, "inf"):
+        raise ValueError(f"{name} must be 1, 2 or inf, not {value!r}")
+    return float(value)

@@ -1,0 +1,17 @@
+"""Losses over plain cvxpy variables."""
+
+from wdro.losses.families import cvar, hinge, linear, logistic, max_affine, mean_cvar, newsvendor, regression, separable
+from wdro.losses.loss import Loss
+
+__all__ = [
+    "Loss",
+    "cvar",
+    "hinge",
+    "linear",
+    "logistic",
+    "max_affine",
+    "mean_cvar",
+    "newsvendor",
+    "regression",
+    "separable",
+]

@@ -1,0 +1,65 @@
+"""Small conveniences for cvxpy expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from wdro import checks
+from wdro.checks import Array
+
+Values = Mapping[int, Any]  # by the id of a variable or parameter
+
+
+def affine(value: Any, name: str) -> cp.Expression:
+    """Accept numbers, an affine expression, or a list of either."""
+    if isinstance(value, list | tuple) and _holds_expression(value):
+        entries = [affine(entry, name) for entry in value]
+        if len({entry.shape for entry in entries}) > 1:
+            raise ValueError(f"the entries of {name} differ in shape: {[entry.shape for entry in entries]}")
+        value = cp.vstack(entries) if entries[0].ndim else cp.hstack(entries)
+    if not isinstance(value, cp.Expression):
+        return cp.Constant(checks.numbers(value, name))
+    if not value.is_affine():
+        raise ValueError(f"{name} must be affine in the decision, but {value} is {value.curvature.lower()}")
+    return value
+
+
+def shaped(expression: cp.Expression, *shape: int) -> cp.Expression:
+    return expression if expression.shape == shape else cp.reshape(expression, shape, order="C")
+
+
+def evaluate(expression: cp.Expression, values: Values) -> Array:
+    """Evaluate an expression with some leaves at given values, and without touching those that they hold."""
+    result = _evaluate(expression, values)
+    return np.asarray(result.toarray() if sparse.issparse(result) else result, dtype=float).reshape(expression.shape)
+
+
+def substituted(item: Any, values: Values) -> Any:
+    """A copy of an expression or a constraint, in which some variables and parameters are replaced."""
+    leaves = (leaf for leaf in item.variables() + item.parameters() if leaf.id in values)
+    return item.tree_copy({id(leaf): cp.Expression.cast_to_const(values[leaf.id]) for leaf in leaves})
+
+
+def generic_values(expressions: Iterable[cp.Expression]) -> Values:
+    """Values for every variable and parameter at which nothing cancels by accident."""
+    rng = np.random.default_rng(0)
+    return {leaf.id: rng.uniform(1, 2, leaf.shape) for e in expressions for leaf in e.variables() + e.parameters()}
+
+
+def _holds_expression(value: Any) -> bool:
+    return any(map(_holds_expression, value)) if isinstance(value, list | tuple) else isinstance(value, cp.Expression)
+
+
+def _evaluate(expression: cp.Expression, values: Values) -> Any:
+    if isinstance(expression, cp.Variable | cp.Parameter):
+        if (value := values.get(expression.id, expression.value)) is None:
+            raise ValueError(f"{expression.name()} has no value yet: solve a problem with it, or set its .value")
+        return value
+    if not isinstance(expression, cp.atoms.atom.Atom):  # a constant, or an embedded worst case
+        return substituted(expression, values).value if expression.args else expression.value
+    return expression.numeric([_evaluate(argument, values) for argument in expression.args])

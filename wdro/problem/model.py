@@ -1,0 +1,102 @@
+"""A loss on a ball whose radius is settled, tied to its reformulation and to the solver."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+
+from wdro.ambiguity import WassersteinBall
+from wdro.certificates import Error
+from wdro.distribution import Samples
+from wdro.errors import InfeasibleError, UnboundedError
+from wdro.losses import Loss
+from wdro.reformulations import Program, choose
+from wdro.reformulations.base import Minimize, Optimum
+from wdro.solve import Solution, minimize
+
+CONFIDENCE = 0.95  # of the default radius
+
+
+class Model:
+    def __init__(self, loss: Loss, ball: WassersteinBall) -> None:
+        if not isinstance(loss, Loss):
+            raise TypeError(f"loss must come from wdro.losses or Loss.from_function, not be a {type(loss).__name__}")
+        if not isinstance(ball, WassersteinBall):
+            raise TypeError(f"ball must be a WassersteinBall, not a {type(ball).__name__}; wrap the rows in one")
+        self.loss, self.ball = loss, ball.for_loss(loss)
+        if self.ball.radius is None:
+            if (tau := self.error.tau(CONFIDENCE)) == float("inf"):
+                raise ValueError("too few rows were kept to certify any radius; give one")
+            self.ball = self.ball.but(radius=tau)
+        self.reformulation = choose(loss, self.ball)
+
+    @cached_property
+    def error(self) -> Error:
+        return Error.measure(self.loss, self.ball)
+
+    def lifted(self) -> Samples:
+        return self.loss.lift(self.ball.center)
+
+    def program(self) -> Program:
+        return self.reformulation.build(self.loss, self.ball)
+
+    def minimizer(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None) -> Minimize:
+        samples, reach = self.lifted(), self.ball.size * self.ball.metric.reach
+
+        def solve(program: Program) -> Solution:
+            every = [*constraints, *program.constraints]
+            return minimize(program.loss, every, samples, guide=self.loss, reach=reach, solver=solver)
+
+        return solve
+
+    def optimize(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None) -> Optimum:
+        try:
+            return self.reformulation.optimize(self.loss, self.ball, self.minimizer(constraints, solver))
+        except InfeasibleError as error:
+            raise InfeasibleError(str(error) or self._conflict(constraints, solver)) from None
+        except UnboundedError as error:
+            names = ", ".join(variable.name() for variable in self.loss.variables())
+            cause = f"the problem is unbounded: the worst-case loss falls without limit; constrain {names}"
+            raise UnboundedError(str(error) or cause) from None
+
+    def _conflict(self, constraints: Sequence[cp.Constraint], solver: str | None) -> str:
+        """Name a set of constraints that conflict, none of which can be spared."""
+
+        def feasible(numbers: Iterable[int]) -> bool:
+            try:
+                minimize(Loss((), self.loss.dim), [constraints[i] for i in numbers], self.ball.center, solver=solver)
+            except InfeasibleError:
+                return False
+            return True
+
+        suspects, needed = list(range(len(constraints))), list[int]()
+        if feasible(suspects):
+            return "the problem is infeasible: no decision that meets the constraints has a finite worst case"
+        while len(needed) < 8 and feasible(needed):
+            low, high = 0, len(suspects)  # find the shortest run of suspects that completes a conflict
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if feasible(needed + suspects[:middle]) else (low, middle)
+            needed, suspects = [suspects[low], *needed], suspects[:low]
+        listed = "; ".join(f"constraints[{i}], {_brief(constraints[i])}" for i in needed)
+        rest = " and others" * feasible(needed)
+        return f"the problem is infeasible: within its variables' own bounds, no decision meets {listed}{rest}"
+
+
+def flattened(constraints: Any) -> list[cp.Constraint]:
+    """Accept a constraint, or nested lists of them, and check that each is convex."""
+    if isinstance(constraints, Iterable) and not isinstance(constraints, str | cp.Expression):
+        return [constraint for entry in constraints for constraint in flattened(entry)]
+    if not isinstance(constraints, cp.Constraint):
+        raise TypeError(f"constraints must be cvxpy constraints, not {constraints!r}")
+    if not constraints.is_dcp():
+        raise ValueError(f"the constraint {_brief(constraints)} is not convex by cvxpy's DCP rules")
+    return [constraints]
+
+
+def _brief(constraint: cp.Constraint) -> str:
+    text = " ".join(str(constraint).split())
+    return text if len(text) <= 100 else f"{text[:60]} ... {text[-35:]}"

@@ -1,0 +1,97 @@
+"""The decision problem."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cvxpy as cp
+
+from wdro.ambiguity import WassersteinBall
+from wdro.errors import UnsupportedError
+from wdro.losses import Loss
+from wdro.problem.model import Model, flattened
+from wdro.problem.result import Result
+
+
+class Problem:
+    """Choose the decision whose worst expected loss over a ball is least.
+
+    Parameters
+    ----------
+    loss : Loss
+    ball : WassersteinBall
+    constraints : list of cvxpy constraints
+
+    Raises
+    ------
+    UnsupportedError
+        If this loss on this ball has no exact reformulation. The message names the nearest that have one.
+
+    Examples
+    --------
+    >>> from wdro import losses
+    >>> order = cp.Variable()
+    >>> ball = WassersteinBall([10, 20, 30], radius=1)
+    >>> result = Problem(losses.newsvendor(order, holding=1, backorder=4), ball, [order <= 25]).solve()
+    >>> round(float(result[order]), 6), round(result.value, 4)
+    (25.0, 17.3333)
+    """
+
+    def __init__(self, loss: Loss, ball: WassersteinBall, constraints: Any = ()) -> None:
+        self.constraints = flattened(constraints)
+        self._model = Model(loss, ball)
+        self.loss, self.ball = loss, self._model.ball
+
+    def __repr__(self) -> str:
+        return f"Problem({self.loss}, {self.ball}, {len(self.constraints)} constraints)"
+
+    def solve(self, solver: str | None = None) -> Result:
+        """Return a checked optimum, and set the values of the variables and the duals of the constraints.
+
+        Parameters
+        ----------
+        solver : str, optional
+            Any solver that cvxpy has. By default Clarabel, or with integer decisions HiGHS, or SCIP for cones.
+
+        Raises
+        ------
+        WdroError
+            If the problem is infeasible or unbounded, or no answer passes the check.
+        """
+        if solver is not None and (solver := str(solver).upper()) not in (installed := cp.installed_solvers()):
+            raise UnsupportedError(f"the solver {solver} is not installed; cvxpy has {', '.join(installed)}")
+        leaves = [*self.loss.expressions(), *self.constraints]
+        parameters = {parameter.id: parameter for leaf in leaves for parameter in leaf.parameters()}
+        for parameter in parameters.values():
+            if parameter.value is None:
+                raise ValueError(f"the parameter {parameter.name()} has no value")
+        optimum = self._model.optimize(self.constraints, solver)
+        duals = [dual for constraint in self.constraints for dual in constraint.dual_variables]
+        values = {
+            key: parameter.value.copy() if parameter.ndim else parameter.value for key, parameter in parameters.items()
+        }
+        for variable in (*(variable for leaf in leaves for variable in leaf.variables()), *duals):
+            if variable.id in optimum.values:
+                values[variable.id] = optimum.values[variable.id]
+                variable.save_value(values[variable.id].copy())
+        return Result.of(self._model, self.constraints, solver, optimum, values)
+
+    def to_cvxpy(self) -> cp.Problem:
+        """The same problem as a plain cvxpy program over all the rows, on the modeler's own variables."""
+        program = self._model.program()
+        objective = cp.Minimize(program.loss.expectation(self._model.lifted()))
+        return cp.Problem(objective, [*self.constraints, *program.constraints])
+
+    def explain(self) -> str:
+        """Say in a few lines what will be solved, and how."""
+        data, reformulation = self.ball.filtered, self._model.reformulation
+        filtered = f"{data.kept.sum():,} of {len(data.kept):,} kept, at a contamination of {data.contamination:g}"
+        lines = {
+            "Loss": f"{self.loss}, of rank {self.loss.rank}",
+            "Rows": filtered if data.contamination else f"{len(self.ball.center):,}, unfiltered",
+            "Ball": repr(self.ball),
+            "Constraints": str(len(self.constraints)),
+            "Dual": f"{reformulation.name} (exact): {reformulation.identity}",
+            "Method": reformulation.method(self.loss, self.ball),
+        }
+        return "\n".join(f"{name + ':':<13}{text}" for name, text in lines.items())

@@ -1,0 +1,90 @@
+"""What a solve returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from wdro import checks
+from wdro.ambiguity import WassersteinBall
+from wdro.certificates import Certificate
+from wdro.checks import Array
+from wdro.losses.expressions import evaluate
+from wdro.problem.fixed_decision import WorstCase, distribution, worst_case_at
+from wdro.problem.guarantee import Guarantee
+from wdro.problem.model import CONFIDENCE, Model
+from wdro.reformulations.base import Optimum
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """An optimal decision. `result[x]` is the value of a variable, or of any expression in the variables.
+
+    Attributes
+    ----------
+    value : float
+        The worst-case expected loss of the decision.
+    gap : float
+        How far `value` may be above the optimum, in the units of the loss, measured from the answer's residuals.
+    radius : float
+    radius_price : float or None
+        The growth of the optimum per unit of radius; None where a ball of radius zero does not tell.
+    reformulation : str
+    """
+
+    value: float
+    gap: float
+    radius: float
+    radius_price: float | None
+    reformulation: str
+    _values: dict[int, Any] = field(repr=False)
+    _model: Model = field(repr=False)
+    _guarantee: Guarantee = field(repr=False)
+
+    @staticmethod
+    def of(
+        model: Model, constraints: Sequence[cp.Constraint], solver: str | None, optimum: Optimum, values: dict[int, Any]
+    ) -> Result:
+        figures = (float(optimum.value), float(optimum.gap), model.ball.size, optimum.price, model.reformulation.name)
+        return Result(*figures, values, model, Guarantee(model, constraints, solver, values))
+
+    def __getitem__(self, expression: cp.Expression) -> Array:
+        if not isinstance(expression, cp.Expression):
+            raise TypeError(f"index a result by a cvxpy variable or expression, not by {expression!r}")
+        for variable in expression.variables():
+            if variable.id not in self._values:
+                raise KeyError(f"{variable.name()} is not a variable of this problem")
+        return np.array(evaluate(expression, self._values))[()]
+
+    def dual(self, constraint: cp.Constraint) -> Any:
+        """A constraint's multiplier, as cvxpy's `dual_value`. With integer decisions, it is that with them held."""
+        if any(dual.id not in self._values for dual in constraint.dual_variables):
+            raise KeyError(f"{constraint} is not a constraint of this problem")
+        duals = [np.array(self._values[dual.id])[()] for dual in constraint.dual_variables]
+        return duals[0] if len(duals) == 1 else duals
+
+    def certificate(self, lipschitz: float | None = None, confidence: float = CONFIDENCE) -> Certificate:
+        """Bound the decision's true risk, and its excess over that of rival decisions.
+
+        Parameters
+        ----------
+        lipschitz : float, optional
+            Cover the rivals whose Lipschitz constant is at most this. By default: every decision, if the slope
+            is constant or the constraints bound it; else those no steeper than the best fit to the kept rows.
+        confidence : float
+            For the sampling error.
+        """
+        stated = None if lipschitz is None else checks.number(lipschitz, "lipschitz")
+        return self._guarantee.certificate(self.value, self.gap, stated, checks.share(confidence, "confidence"))
+
+    def worst_case_distribution(self) -> WorstCase:
+        """A distribution in the ball under which the decision's expected loss is `value`."""
+        return distribution(self._model.loss.at(self._values), self._model.ball)
+
+    def worst_case(self, ball: WassersteinBall) -> WorstCase:
+        """The worst case of this decision on another ball."""
+        return worst_case_at(self._model.loss, ball, self._values)

@@ -1,0 +1,60 @@
+"""Order 2, no support, one squared term: sup_Q E_Q (a · z + b)² = (√E_P (a · z + b)² + r ‖a‖_*)²
+
+(Blanchet, Kang and Murthy, 2019). The rows enter only through their mean and covariance.
+"""
+
+from __future__ import annotations
+
+import math
+
+import cvxpy as cp
+import numpy as np
+
+from wdro.ambiguity import WassersteinBall
+from wdro.ambiguity.lipschitz import ascent
+from wdro.losses import Loss
+from wdro.losses.expressions import evaluate
+from wdro.losses.loss import Term
+from wdro.losses.outer import Huber
+from wdro.reformulations.base import Minimize, Program, Reformulation, movable, rewritten
+from wdro.reformulations.plans import Plan
+
+
+class LeastSquares(Reformulation):
+    name = "square-root least squares"
+    identity = "the worst root-mean-square error is that of the rows plus the radius times the dual norm of the slope"
+
+    def applies(self, loss: Loss, ball: WassersteinBall) -> bool:
+        squared = [term.outer.is_lipschitz for term in movable(loss, ball)] == [False]
+        return ball.order == 2 and ball.support is None and squared
+
+    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+        (term,), rows = movable(loss, ball), ball.center
+        assert isinstance(term.outer, Huber)
+        root = np.zeros((0, len(term.columns)))
+        for block_rows, block in rows.blocks():  # a QR factor keeps the digits that a covariance would square away
+            centred = term.select(block - rows.mean) * np.sqrt(rows.probabilities[block_rows, None])
+            root = np.linalg.qr(np.vstack([root, centred]), mode="r")
+        error = cp.norm(cp.hstack([root @ term.slope[0], term.slope @ rows.mean[term.columns] + term.offset]))
+        length, worst = slope_length(term, ball), cp.Variable()
+        program = rewritten(loss, ball, extra=term.outer.weight / 2 * cp.square(worst))
+        return Program(program, [error + ball.size * length <= worst], term.outer.weight * worst * length)
+
+    def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
+        """Each row moves up the slope in proportion to its error."""
+        (term,), still = movable(loss, ball), Plan.still(ball.center)
+        errors = term.features(still.points)[0]
+        size = math.sqrt(still.weights @ errors**2)
+        return still.moved(ball.size * np.outer(errors / size if size else errors + 1, uphill(term, ball)))
+
+
+def slope_length(term: Term, ball: WassersteinBall) -> cp.Expression:
+    """The dual norm of the slope of a term with one feature."""
+    return cp.norm(term.slope[0] @ ball.metric.moves(term.columns), ball.metric.dual)
+
+
+def uphill(term: Term, ball: WassersteinBall) -> np.ndarray:
+    """The move of cost one that raises that feature most."""
+    v, slope = np.zeros(ball.center.dim), evaluate(term.slope, {})[0] @ ball.metric.moves(term.columns)
+    v[ball.metric.coordinates(term.columns)] = ascent(slope, ball.metric.norm)
+    return ball.metric.displacement(v)

@@ -1,0 +1,46 @@
+"""Order 1, no support, a convex Lipschitz loss: sup_Q E_Q ℓ = E_P ℓ + r Lip(ℓ).
+
+The adversary moves mass along the steepest ray of the loss. A box that leaves that ray open changes nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from wdro.ambiguity import Box, WassersteinBall
+from wdro.ambiguity.lipschitz import lipschitz_expression, steepest_move
+from wdro.losses import Loss
+from wdro.reformulations.base import Minimize, Program, Reformulation
+from wdro.reformulations.plans import Plan
+
+
+class LipschitzPenalty(Reformulation):
+    name = "Lipschitz penalty"
+    identity = "the worst case is the mean loss plus the radius times the loss's Lipschitz constant"
+
+    def applies(self, loss: Loss, ball: WassersteinBall) -> bool:
+        plain = ball.order == 1 and ball.flip_cost == math.inf and loss.is_lipschitz
+        return plain and (ball.support is None or _leaves_ray_open(loss, ball))
+
+    def check(self, loss: Loss, ball: WassersteinBall) -> None:
+        if not loss.is_separable or ball.metric.coupling is not None:
+            lipschitz_expression(loss, ball.metric)
+
+    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+        constant = lipschitz_expression(loss, ball.metric)
+        return Program(replace(loss, free=loss.free + ball.size * constant) if ball.size else loss, price=constant)
+
+    def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
+        slope, direction = steepest_move(loss, ball.metric)
+        return Plan.still(loss.lift(ball.center)).along_ray(loss, direction, slope, ball.size)
+
+
+def _leaves_ray_open(loss: Loss, ball: WassersteinBall) -> bool:
+    if not isinstance(ball.support, Box) or loss.labelled or not loss.has_constant_slopes:
+        return False
+    direction = steepest_move(loss, ball.metric)[1]
+    room = ball.support.room(np.zeros(loss.dim), np.arange(loss.dim), direction)
+    return bool(np.isinf(room[direction != 0]).all())

@@ -1,0 +1,66 @@
+"""What the theorems for piecewise-linear losses share.
+
+For ℓ = max_j a_j · z + b_j and a price λ on the p-th power of the distance (Mohajerin Esfahani and Kuhn, 2018),
+
+    sup_Q E_Q ℓ = min_λ λ rᵖ + E_P max_j sup_z { a_j · z + b_j − λ ‖z − Z‖ᵖ }.
+"""
+
+from __future__ import annotations
+
+import math
+
+import cvxpy as cp
+import numpy as np
+
+from wdro.ambiguity import Box, WassersteinBall
+from wdro.ambiguity.lipschitz import independent_terms
+from wdro.losses import Loss
+from wdro.losses.joining import joined, piecewise_linear
+from wdro.losses.loss import Term
+from wdro.reformulations.base import movable
+
+
+def has_pieces(loss: Loss, ball: WassersteinBall) -> bool:
+    return ball.flip_cost == math.inf and piecewise_linear(movable(loss, ball))
+
+
+def moves_by_column(loss: Loss, ball: WassersteinBall) -> bool:
+    """Whether each coordinate of a move has its own limits, the same for either label."""
+    return ball.support is None or (
+        isinstance(ball.support, Box) and ball.metric.coupling is None and not loss.labelled
+    )
+
+
+def blocks(loss: Loss, ball: WassersteinBall) -> list[Term]:
+    """The movable terms, as maxima of features, joined only as far as the cost or the support couples them."""
+    terms = movable(loss, ball)
+    if not moves_by_column(loss, ball):
+        return [joined(terms, np.arange(loss.dim))]
+    parts = independent_terms(terms, ball.metric) if ball.order == ball.metric.norm else [terms]
+    return [joined(part) for part in parts]
+
+
+class Budget:
+    """The multiplier of the radius. `cost` is λ rᵖ, which has the units of the loss at any order."""
+
+    def __init__(self, ball: WassersteinBall) -> None:
+        self._ball = ball
+        self.cost = cp.Constant(0.0) if ball.order == math.inf else cp.Variable(nonneg=True)
+        self.constraints: list[cp.Constraint] = []
+        self.price = cp.Constant(0.0) if ball.order == math.inf else ball.order / ball.size * self.cost
+
+    def gain(self, slopes: cp.Expression) -> cp.Expression:
+        """sup_v g · v − λ ‖v‖ᵖ for each row g of `slopes`; at order 1 it is zero, and constrains λ."""
+        ball = self._ball
+        length = cp.abs(slopes[:, 0]) if slopes.shape[1] == 1 else cp.norm(slopes, ball.metric.dual, axis=1)
+        if ball.order == 1:
+            self.constraints.append(ball.size * length <= self.cost)
+            return cp.Constant(np.zeros(length.shape))
+        reach = cp.Variable(length.shape)
+        self.constraints.append(bound := ball.size * length <= reach)
+        if ball.order == math.inf:
+            self.price += bound.dual_variables[0] @ length
+            return reach
+        gain = cp.Variable(length.shape)  # 4 · gain · cost ≥ reach²
+        self.constraints.append(cp.SOC(gain + self.cost, cp.vstack([reach, gain - self.cost]), axis=0))
+        return gain

@@ -1,0 +1,110 @@
+"""Any order, norm and support: each row and piece has a force f with which the support resists its move.
+
+    sup_{z ∈ S} a · (z − Z) − λ ‖z − Z‖ᵖ = min_f  sup_{z ∈ S} f · (z − Z) + sup_δ (a − f) · δ − λ ‖δ‖ᵖ
+
+The forces differ from row to row, so merging rows is not exact here.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cvxpy as cp
+import numpy as np
+
+from wdro.ambiguity import WassersteinBall
+from wdro.errors import UnsupportedError
+from wdro.losses import Loss
+from wdro.losses.expressions import evaluate, shaped
+from wdro.losses.loss import Term
+from wdro.reformulations.base import Minimize, Program, rewritten
+from wdro.reformulations.pieces import Budget, blocks, has_pieces, moves_by_column
+from wdro.reformulations.plans import Plan
+from wdro.reformulations.responses import ByResponses
+
+MAX_FORCES = 2_000_000  # rows × pieces × columns
+
+
+class RowMultipliers(ByResponses):
+    name = "row multipliers"
+    identity = "each row and each linear piece has its own multipliers for the support"
+
+    def applies(self, loss: Loss, ball: WassersteinBall) -> bool:
+        return ball.support is not None and has_pieces(loss, ball)
+
+    def check(self, loss: Loss, ball: WassersteinBall) -> None:
+        if (count := forces(loss, ball)) > MAX_FORCES:
+            raise UnsupportedError(
+                f"this support needs a multiplier for each row, piece and column: {count:,}, over the limit of "
+                f"{MAX_FORCES:,}. A Box with a diagonal metric has no such limit"
+            )
+
+    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+        RowMultipliers.check(self, loss, ball)
+        return _build(loss, ball)[0]
+
+    def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
+        if moves_by_column(loss, ball):
+            return super().worst_case(loss, ball, minimize)
+        program, (rows,) = _build(loss, ball)
+        values = minimize(program).values
+        masses, efforts = (evaluate(c.dual_variables[0], values) for c in (rows.cover, rows.balance))
+        return _recover(loss, ball, masses.reshape(-1, len(ball.center)), efforts)
+
+
+def forces(loss: Loss, ball: WassersteinBall) -> int:
+    return len(ball.center) * sum(block.slope.size for block in blocks(loss, ball))
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """One block's share of the program. Entry j n + i of each constraint belongs to piece j and row i."""
+
+    mean: cp.Expression
+    cover: cp.Constraint  # its multipliers are the masses that take each piece
+    balance: cp.Constraint  # its multipliers are those masses times their moves
+
+
+def _build(loss: Loss, ball: WassersteinBall) -> tuple[Program, list[_Rows]]:
+    budget = Budget(ball)
+    parts = [_rows(block, loss, ball, budget) for block in blocks(loss, ball)]
+    constraints = [constraint for part in parts for constraint in (part.cover, part.balance)] + budget.constraints
+    total = budget.cost + cp.sum([part.mean for part in parts])
+    return Program(rewritten(loss, ball, extra=total), constraints, budget.price), parts
+
+
+def _rows(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget) -> _Rows:
+    assert ball.support is not None
+    rows, pieces = ball.center.dense(), block.offset.size
+    piece, row = np.divmod(np.arange(pieces * len(rows)), len(rows))
+    held = block.columns[block.columns < loss.dim - loss.labelled]
+    force, resisted = ball.support.resistance(rows[row], held)
+    slope = block.slope[piece]
+    if loss.labelled:
+        slope, force = cp.multiply(rows[row, -1:], slope), force @ np.eye(len(held), loss.dim)
+    unresisted = (slope - force) @ ball.metric.moves(block.columns)
+    net, worst = cp.Variable(unresisted.shape), cp.Variable(len(rows))
+    unmoved = shaped(block.feature_expression(loss.lift(ball.center).dense()), len(row))
+    cover = unmoved + resisted + budget.gain(net) <= worst[row]
+    return _Rows(ball.center.probabilities @ worst, cover, unresisted == net)
+
+
+def _recover(loss: Loss, ball: WassersteinBall, masses: np.ndarray, efforts: np.ndarray) -> Plan:
+    rows, share = ball.center.dense(), ball.center.probabilities
+    v = np.zeros((*masses.shape, loss.dim))
+    v[..., ball.metric.coordinates(np.arange(loss.dim))] = efforts.reshape(*masses.shape, -1)
+    real = masses > 1e-6 * share
+    origins = np.nonzero(real)[1]
+    points = rows[origins] + ball.metric.displacement(v[real] / masses[real][:, None])
+    weights = masses[real] * (share / (masses * real).sum(axis=0))[origins]
+    plan = Plan(loss.lift(ball.center.with_values(points, weights)).values, weights, origins)
+    if ball.order > 1:
+        return plan
+    # Effort without mass is a vanishing mass that goes ever farther along an open direction of the support.
+    signs = rows[:, -1:] if loss.labelled else np.ones((len(rows), 1))
+    lengths = np.linalg.norm(v, ball.metric.norm, axis=2) * ~real
+    if lengths.sum() <= 1e-7 * ball.size:
+        return plan
+    piece, row = np.unravel_index(lengths.argmax(), lengths.shape)
+    direction = signs[row] * ball.metric.displacement(v[piece, row] / lengths[piece, row])
+    return plan.with_sliver(np.flatnonzero(origins == row)[weights[origins == row].argmax()], direction * lengths.sum())

@@ -1,0 +1,98 @@
+"""Have cvxpy compile everything but the rows, once, and map answers back to its variables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+from scipy import sparse
+
+from wdro.checks import Array
+from wdro.errors import UnsupportedError
+from wdro.losses.expressions import shaped
+from wdro.solve.conic import Cone, Conic
+
+
+class _ClarabelForm(CLARABEL):  # type: ignore[misc]
+    """Clarabel's standard form, with integer variables let through."""
+
+    MIP_CAPABLE = True
+    MI_SUPPORTED_CONSTRAINTS = CLARABEL.SUPPORTED_CONSTRAINTS
+
+    def name(self) -> str:
+        return "WDRO"
+
+
+class Compiled:
+    """An objective and constraints in conic form, over one vector x.
+
+    `readings` gives each of the affine expressions that were asked for as (matrix, constant), flattened by rows.
+    """
+
+    def __init__(
+        self, objective: cp.Expression, constraints: Sequence[cp.Constraint], affine: Sequence[cp.Expression]
+    ) -> None:
+        # The expressions ride along as the rows of a placeholder equation, and are then taken out.
+        placeholder = cp.hstack([cp.Variable(1), *(shaped(e, e.size) for e in affine)]) == 0
+        problem = cp.Problem(cp.Minimize(objective), [placeholder, *constraints])
+        try:
+            data, self._chain, self._inverse = problem.get_problem_data(
+                _ClarabelForm(), ignore_dpp=True, solver_opts={}
+            )
+        except cp.SolverError as error:
+            raise UnsupportedError(f"the model has no conic form: {error}") from None
+        self._constraints = constraints
+        self.variables: list[cp.Variable] = problem.variables()
+        stuffed, rows, bound = data["param_prob"], sparse.csr_array(data["A"]), data["b"]
+        position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
+        first = sum(constraint.size for constraint in stuffed.constraints[:position])
+        ends = first + np.cumsum([1, *(e.size for e in affine)])
+        self.readings = [(rows[a:b], -bound[a:b]) for a, b in zip(ends[:-1], ends[1:], strict=True)]
+        dims, row = data["dims"], np.arange(len(bound))
+        void = np.isposinf(bound) & (dims.zero <= row) & (row < dims.zero + dims.nonneg)  # as in x <= inf
+        self._real = ~void
+        self._real[first : ends[-1]] = False
+
+        binary, lattice = np.array(stuffed.x.boolean_idx, dtype=int).ravel(), np.zeros(len(data["c"]))
+        lattice[binary] = lattice[np.array(stuffed.x.integer_idx, dtype=int).ravel()] = 1
+        cones = _cones(dims, placeholder.size, int(void.sum()))
+        self.conic = Conic(data["c"], data.get("P"), rows[self._real].tocsc(), bound[self._real], cones, lattice)
+        if len(binary):
+            select = sparse.eye_array(len(lattice), format="csr")[binary]
+            limits = np.repeat([0.0, 1.0], len(binary))
+            self.conic = self.conic.extended(data["c"], sparse.vstack([-select, select]), limits)
+        self.constant = float(self._inverse[-1]["offset"])
+        if not all(np.isfinite(part).all() for part in (data["c"], rows.data, bound[~void], self.constant)):
+            raise ValueError("the loss or a constraint holds NaN or infinity")
+
+    def unpack(self, x: Array, duals: Array) -> dict[int, Array]:
+        """The values of cvxpy's variables and of its constraints' dual variables, by id."""
+        z = np.zeros(len(self._real))
+        z[self._real] = duals[: self._real.sum()]
+        raw = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
+        solution = self._chain.invert(raw, self._inverse)
+        values = {v.id: np.asarray(v.project(solution.primal_vars[v.id]), dtype=float) for v in self.variables}
+        for constraint in self._constraints:
+            if constraint.id in solution.dual_vars:
+                twin = constraint.copy()  # cvxpy shapes multipliers as it saves them, and the original is the modeler's
+                twin.save_dual_value(solution.dual_vars[constraint.id])
+                pairs = zip(constraint.dual_variables, twin.dual_variables, strict=True)
+                values |= {dual.id: np.asarray(saved.value) for dual, saved in pairs}
+        return values
+
+
+def _cones(dims: Any, placeholders: int, void: int) -> tuple[Cone, ...]:
+    cones = [
+        Cone("zero", dims.zero - placeholders),
+        Cone("nonneg", dims.nonneg - void),
+        *(Cone("soc", size) for size in dims.soc),
+        *(Cone("psd", side * (side + 1) // 2, side) for side in dims.psd),
+        *[Cone("exp", 3)] * dims.exp,
+        *(Cone("power", 3, [alpha, 1 - alpha]) for alpha in dims.p3d),
+        *(Cone("power", len(alpha) + 1, alpha) for alpha in dims.pnd),
+    ]
+    return tuple(cone for cone in cones if cone.size)

@@ -1,0 +1,85 @@
+"""A term of the loss on its rows, as a numeric function of the conic program's vector."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wdro.checks import Array, Rows
+from wdro.distribution import Samples
+from wdro.losses.outer import Outer
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Σ_i weight_i · outer(M (z_i, 1)), where the (m, d + 1) matrix M is jacobian @ x[columns] + constant, reshaped."""
+
+    outer: Outer
+    rows: Samples
+    jacobian: Any  # dense for dense rows of ordinary width, else sparse
+    constant: Array
+    columns: Rows
+
+    @staticmethod
+    def compact(outer: Outer, rows: Samples, jacobian: sparse.csr_array, constant: Array) -> Part:
+        """Keep only the entries of x that the term depends on."""
+        columns, indices = np.unique(jacobian.indices, return_inverse=True)
+        narrow = sparse.csr_array((jacobian.data, indices, jacobian.indptr), shape=(len(constant), len(columns)))
+        dense = not sparse.issparse(rows.values) and narrow.shape[0] * narrow.shape[1] <= 2**22
+        return Part(outer, rows, narrow.toarray() if dense else narrow, constant, columns.astype(np.intp))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def weights(self) -> Array:
+        return self.rows.weights
+
+    def features(self, x: Array) -> Array:
+        return self._apply(self.jacobian @ x[self.columns] + self.constant)
+
+    def change(self, step: Array) -> Array:
+        """How the features change along a step of x."""
+        return self._apply(self.jacobian @ step[self.columns])
+
+    def pull_back(self, gradient: Array) -> Array:
+        """The gradient in x[columns], from that in each row's features."""
+        weighted = gradient * self.weights
+        moments = np.column_stack([weighted @ self.rows.values, weighted.sum(axis=1)])
+        return np.asarray(moments.ravel() @ self.jacobian)
+
+    def design(self, mixture: Array) -> Any:
+        """Row by row, the gradient in x[columns] of one fixed mixture of the features."""
+        if isinstance(self.jacobian, np.ndarray):
+            mixed = (mixture @ self.jacobian.reshape(len(mixture), -1)).reshape(self.rows.dim + 1, -1)
+            return self.rows.values @ mixed[:-1] + mixed[-1]
+        return self._padded @ (sparse.kron(mixture[None], sparse.eye_array(self.rows.dim + 1)) @ self.jacobian)
+
+    def take(self, rows: Rows) -> Part:
+        return replace(self, rows=self.rows.take(rows))
+
+    def merged(self, groups: Rows) -> Part:
+        return self if groups.max() == len(self) - 1 else replace(self, rows=self.rows.group_means(groups))
+
+    def thinned(self, size: int) -> Part:
+        """A fixed random subsample with the same total weight."""
+        if len(self) <= size:
+            return self
+        rows = np.sort(np.random.default_rng(0).choice(len(self), size, replace=False))
+        weights = self.weights[rows] * (self.weights.sum() / self.weights[rows].sum())
+        return replace(self, rows=self.rows.with_values(self.rows.values[rows], weights))
+
+    @cached_property
+    def _padded(self) -> sparse.csr_array:
+        return sparse.hstack([sparse.csr_array(self.rows.values), np.ones((len(self), 1))], format="csr")
+
+    def _apply(self, coefficients: Array) -> Array:
+        matrix = coefficients.reshape(-1, self.rows.dim + 1)
+        slope, values = matrix[:, :-1], self.rows.values
+        return np.asarray(
+            (np.dot(slope, values.T) if isinstance(values, np.ndarray) else slope @ values.T) + matrix[:, -1:]
+        )
