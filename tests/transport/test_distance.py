@@ -174,9 +174,15 @@ def test_map_recovers_a_shift_and_brings_outliers_home():
         result.map([1.0, 2.0])
 
 
-def test_too_many_pairs_are_refused():
-    with pytest.raises(UnsupportedError, match="100,000 × 100,000"):
-        wasserstein(np.zeros((100_000, 2)), np.ones((100_000, 2)))
+@pytest.mark.parametrize(("rows", "columns"), [(10_000, 10_000), (100_000, 5)])
+def test_too_large_a_problem_is_refused(rows, columns):
+    with pytest.raises(UnsupportedError, match=f"{rows:,} × {columns:,}"):
+        wasserstein(np.zeros((rows, 2)), np.ones((columns, 2)))
+
+
+def test_nearly_weightless_rows_keep_the_potentials_feasible():
+    a, b = Samples([0, 1, 2, 3], [1, 1e-14, 1, 0]), Samples([0.5, 1, 3, 2.5], [1, 1e-14, 1e-30, 1])
+    assert_proved_optimal(wasserstein(a, b, 1, 0.25), a, b, 1, 0.25)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ def test_recovers_a_normal_beside_outliers(order, share, far):
     x[: round(2000 * share)] = far
     fit = fit_location_scale(x, share, order=order)
     assert (fit.location[0], fit.scale[0]) == pytest.approx((50, 4), abs=0.4)
-    assert fit.transport.left_out[0][x == far].sum() == pytest.approx(share)
+    assert fit.transports[0].left_out[0][x == far].sum() == pytest.approx(share)
 
 
 @pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-9, 0), (1, 1.8e9)])
@@ -33,6 +33,14 @@ def test_columns_in_different_units():
     assert fit.scale / units == pytest.approx(np.ones(3), abs=0.25)
 
 
+def test_scales_do_not_shrink_in_many_dimensions():
+    x = np.random.default_rng(8).normal(size=(150, 12))
+    x[:15] = 1e6
+    assert fit_location_scale(x, 0.1).scale.mean() == pytest.approx(1, abs=0.05)
+    fit = fit_sampler(x, lambda scale, rng: scale * rng.normal(size=(150, 12)), [3], 0.1, bounds=[(0, 10)])
+    assert fit.parameters == pytest.approx([1], abs=0.1)
+
+
 def test_without_contamination_order_two_is_regression_on_quantiles():
     rng = np.random.default_rng(3)
     x, reference = np.sort(rng.gamma(3, size=200)), np.sort(rng.normal(size=200))
@@ -43,14 +51,14 @@ def test_without_contamination_order_two_is_regression_on_quantiles():
 def test_a_tied_majority():
     x = np.vstack([np.tile([2, 5], (14, 1)), np.random.default_rng(4).normal(0, 30, (6, 2))])
     fit = fit_location_scale(x, 0.3)
-    assert (fit.location.tolist(), fit.scale.tolist(), fit.value) == ([2, 5], [0, 0], 0)
+    assert (fit.location.tolist(), fit.scale.tolist()) == ([2, 5], [0, 0])
 
 
 def test_weights_are_repeated_rows():
     rng = np.random.default_rng(5)
     x, counts = rng.normal(size=60), rng.integers(1, 5, 60)
     weighted, repeated = fit_location_scale(Samples(x, counts), 0.1), fit_location_scale(np.repeat(x, counts), 0.1)
-    assert weighted.value == pytest.approx(repeated.value, rel=1e-3)
+    assert [weighted.location, weighted.scale] == pytest.approx(np.array([repeated.location, repeated.scale]), abs=2e-3)
 
 
 def weibull(parameters, rng):

@@ -18,6 +18,7 @@ from wdro.transport.masses import DUST, Flow, Units, edges, lengths, weighted_no
 from wdro.transport.simplex import solve_simplex
 
 MAX_PAIRS = 36_000_000  # the simplex holds about 50 bytes for each pair of rows
+MAX_ROWS = 50_000  # of both samples; the simplex's time grows with their square, however few the pairs
 MAX_CELLS = 100_000_000  # of one sample, held densely
 MAX_ORDER = 100
 MAX_MAGNITUDE = 1e301  # sums of distances between such numbers stay finite
@@ -108,7 +109,8 @@ def wasserstein(a: Any, b: Any, order: float = 1, contamination: float = 0.0) ->
     Parameters
     ----------
     a, b : array, data frame or Samples, of shapes (n, d) and (m, d)
-        A vector is one column. Pass ``Samples(values, weights)`` for weights. With d > 1, n·m is at most 36 million.
+        A vector is one column. Pass ``Samples(values, weights)`` for weights. With d > 1, n·m is at most
+        36 million and n + m at most 50,000.
     order : float
         The power p ≥ 1 of the Euclidean distance.
     contamination : float
@@ -170,9 +172,9 @@ def optimal_flow(x: Array, y: Array, supply: Units, demand: Units, order: float)
 
 def require_size(rows: int, columns: int, dim: int) -> None:
     """Refuse a problem that the simplex could not hold."""
-    if dim > 1 and rows * columns > MAX_PAIRS:
+    if dim > 1 and (rows * columns > MAX_PAIRS or rows + columns > MAX_ROWS):
         raise UnsupportedError(
-            f"exact transport in {dim} dimensions is limited to {MAX_PAIRS:,} pairs of rows, "
+            f"exact transport in {dim} dimensions is limited to {MAX_ROWS:,} rows and {MAX_PAIRS:,} pairs of rows, "
             f"not {rows:,} × {columns:,}; take subsamples, or use max_sliced with rank 1"
         )
 

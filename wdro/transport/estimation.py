@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from wdro import checks
 from wdro.checks import Array
 from wdro.distribution import Samples
 from wdro.errors import SolverError
 from wdro.transport.distance import Transport, checked_order, checked_pair, checked_sample, transport
-from wdro.transport.masses import lengths, median_radius, weighted_median
+from wdro.transport.masses import median_radius, weighted_median
 
 NORMAL_ROWS = 512  # the points that stand for the standard normal distribution
 FAR = 1e100  # standardised values are clipped here, so that their squares stay finite
@@ -29,12 +30,11 @@ TOLERANCE = 1e-4  # on the parameters, relative to the search's first step
 
 @dataclass(frozen=True, eq=False)
 class LocationScaleFit:
-    """The model `location + scale * reference`, its distance `value` to the data, and the `transport` from the data."""
+    """The model `location + scale * reference`, and for each column the transport from the data to the model."""
 
     location: Array
     scale: Array
-    value: float
-    transport: Transport = field(repr=False)
+    transports: tuple[Transport, ...] = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,14 +49,15 @@ class SamplerFit:
 def fit_location_scale(samples: Any, contamination: float, reference: Any = None, order: float = 1) -> LocationScaleFit:
     """Fit a location and a scale for each column by minimising W_p^ε. The minimum is local, from robust starts.
 
-    The search measures each column in units of its own robust spread, so the fit follows any change of units.
+    Each column is fitted alone. That determines the model, and spares it the slow convergence of W_p in many
+    dimensions, which would shrink the scales.
 
     Parameters
     ----------
     samples : array, data frame or Samples of shape (n, d)
     contamination : float
         An upper bound ε, below 1/2, on the share of outliers.
-    reference : array, data frame or Samples of shape (m, d), optional
+    reference : array, data frame or Samples of shape (m,) or (m, d), optional
         Points that stand for the family's member with location 0 and scale 1. By default, the standard normal.
     order : float
         The power p of the distance.
@@ -69,26 +70,21 @@ def fit_location_scale(samples: Any, contamination: float, reference: Any = None
     (array([50.]), array([4.]))
     """
     data = checked_sample(samples, "samples")
-    _, base = checked_pair(data, _normal(data.dim) if reference is None else reference, ("samples", "reference"))
+    base = checked_sample(_normal() if reference is None else reference, "reference")
+    if base.dim > 1:
+        checked_pair(data, base, ("samples", "reference"))
     contamination, order = checks.number(contamination, "contamination", below=0.5), checked_order(order)
-    (centre, spread), (base_centre, base_spread) = _bulk(data, 1 - contamination), _bulk(base, 1 - contamination)
-    for column in np.flatnonzero(base_spread == 0):
-        raise ValueError(f"reference must vary, but most of its {base.column_name(column)} is one value")
-    with np.errstate(over="ignore"):
-        scores = (data.dense() - centre) / np.where(spread > 0, spread, spread.max() or 1.0)
-    standard = data.with_values(np.clip(scores, -FAR, FAR))
-    shape = base.with_values((base.dense() - base_centre) / base_spread)
-
-    shift, stretch = _shift_and_stretch(standard, shape, contamination, order)
-    rest, remaining = _without_foreign(
-        standard, shape.with_values(shift + stretch * shape.values), contamination, order
-    )
-    if remaining < contamination:
-        shift, stretch = _shift_and_stretch(rest, shape, remaining, order)
-    scale = stretch * spread / base_spread
-    location = centre + shift * spread - scale * base_centre
-    result = _between(data, base.with_values(location + scale * base.dense()), order, contamination)
-    return LocationScaleFit(location, scale, result.value, result)
+    location, scale, transports = np.empty(data.dim), np.empty(data.dim), []
+    x, z = data.dense(), np.broadcast_to(base.dense(), (len(base), data.dim))
+    for k in range(data.dim):
+        column, shape = data.with_values(x[:, [k]]), base.with_values(z[:, [k]])
+        if _bulk(shape, 1 - contamination)[1] == 0:
+            raise ValueError(f"reference must vary, but most of its {base.column_name(k)} is one value")
+        location[k], scale[k] = _fit_column(column, shape, contamination, order)
+        transports.append(
+            _between(column, shape.with_values(location[k] + scale[k] * shape.values), order, contamination)
+        )
+    return LocationScaleFit(location, scale, tuple(transports))
 
 
 def fit_sampler(
@@ -102,6 +98,9 @@ def fit_sampler(
     random_state: Any = 0,
 ) -> SamplerFit:
     """Fit a few parameters of a simulator by minimising W_p^ε. The minimum is local, found without derivatives.
+
+    In several dimensions, two samples of one distribution are far apart, and a model would gain by shrinking. There,
+    half the distance between two samples of the model is subtracted. This works best when m is close to n.
 
     Parameters
     ----------
@@ -128,18 +127,25 @@ def fit_sampler(
     contamination, order = checks.number(contamination, "contamination", below=0.5), checked_order(order)
     if not callable(sampler):
         raise TypeError(f"sampler must be a function of (parameters, rng), not {type(sampler).__name__}")
-    rng = np.random.default_rng(random_state)
-
     first, limits = _checked_start(start, bounds)
+    main, second = np.random.default_rng(random_state), np.random.default_rng(random_state).spawn(1)[0]
 
-    def model(parameters: Array) -> Samples:
+    def model(parameters: Array, rng: np.random.Generator = main) -> Samples:
         names = "samples", f"the sampler's output at {parameters}"
         return checked_pair(data, sampler(parameters.copy(), copy.deepcopy(rng)), names)[1]
 
-    best = _minimised(lambda point: _between(data, model(point), order, contamination).value, first, limits)
+    def fitted(rows: Samples, share: float, guess: Array) -> Array:
+        def distance(parameters: Array) -> float:
+            drawn = model(parameters)
+            own = _between(model(parameters, second), drawn, order, share).value if data.dim > 1 else 0.0
+            return _between(rows, drawn, order, share).value - own / 2
+
+        return _minimised(distance, guess, limits)
+
+    best = fitted(data, contamination, first)
     rest, remaining = _without_foreign(data, model(best), contamination, order)
     if remaining < contamination:
-        best = _minimised(lambda point: _between(rest, model(point), order, remaining).value, best, limits)
+        best = fitted(rest, remaining, best)
     result = _between(data, model(best), order, contamination)
     return SamplerFit(best, result.value, result)
 
@@ -162,27 +168,42 @@ def _without_foreign(data: Samples, model: Samples, contamination: float, order:
     return data.take(~foreign), max(0.0, (contamination - share) / (1 - share))
 
 
-def _shift_and_stretch(data: Samples, shape: Samples, contamination: float, order: float) -> list[Array]:
-    """Minimise the distance from standardised data to shift + stretch · shape. The optimal plan gives the gradient."""
+def _fit_column(data: Samples, reference: Samples, contamination: float, order: float) -> tuple[float, float]:
+    (centre, spread), (base_centre, base_spread) = _bulk(data, 1 - contamination), _bulk(reference, 1 - contamination)
+    if spread == 0:
+        return centre, 0.0
+    standard = data.with_values(np.clip(data.values - centre, -FAR * spread, FAR * spread) / spread)
+    shape = reference.with_values((reference.values - base_centre) / base_spread)
+    shift, stretch = _shift_and_stretch(standard, shape, contamination, order)
+    rest, remaining = _without_foreign(
+        standard, shape.with_values(shift + stretch * shape.values), contamination, order
+    )
+    if remaining < contamination:
+        shift, stretch = _shift_and_stretch(rest, shape, remaining, order)
+    scale = stretch * spread / base_spread
+    return centre + shift * spread - scale * base_centre, scale
+
+
+def _shift_and_stretch(data: Samples, shape: Samples, contamination: float, order: float) -> Array:
+    """Minimise the distance from a standardised column to shift + stretch · shape. The plan gives the gradient."""
     from scipy.optimize import minimize
 
     def distance(parameters: Array) -> tuple[float, Array]:
-        model = parameters[: data.dim] + parameters[data.dim :] * shape.values
+        model = parameters[0] + parameters[1] * shape.values
         result = _between(data, shape.with_values(model), order, contamination)
         plan = result.plan.tocoo()
-        moves = (model[plan.col] - data.values[plan.row]) / (result.value or 1.0)
-        pulls = moves * (plan.data * np.maximum(lengths(moves), 1e-12) ** (order - 2))[:, None]
-        return result.value, np.concatenate([pulls.sum(axis=0), (pulls * shape.values[plan.col]).sum(axis=0)])
+        moves = (model[plan.col, 0] - data.values[plan.row, 0]) / (result.value or 1.0)
+        pulls = plan.data * np.sign(moves) * np.abs(moves) ** (order - 1)
+        return result.value, np.array([pulls.sum(), pulls @ shape.values[plan.col, 0]])
 
-    def matching(share: float) -> Array:
+    def matching(share: float) -> list[float]:
         (centre, spread), (shape_centre, shape_spread) = _bulk(data, share), _bulk(shape, share)
-        stretch = np.divide(spread, shape_spread, out=np.ones(data.dim), where=shape_spread > 0)
-        return np.concatenate([centre - stretch * shape_centre, stretch])
+        stretch = spread / shape_spread if shape_spread else 1.0
+        return [centre - stretch * shape_centre, stretch]
 
-    settings = {"bounds": [(None, None)] * data.dim + [(0, None)] * data.dim, "options": {"ftol": 1e-7, "maxls": 8}}
-    starts = matching(1 - contamination), matching(0.5)
-    runs = [minimize(distance, start, jac=True, method="L-BFGS-B", **settings) for start in starts]
-    return np.split(min(runs, key=lambda run: run.fun).x, 2)
+    settings = {"method": "L-BFGS-B", "bounds": [(None, None), (0, None)], "options": {"ftol": 1e-7, "maxls": 8}}
+    runs = [minimize(distance, matching(share), jac=True, **settings) for share in (1 - contamination, 0.5)]
+    return np.asarray(min(runs, key=lambda run: run.fun).x)
 
 
 def _checked_start(start: Any, bounds: Any) -> tuple[Array, Array]:
@@ -215,23 +236,19 @@ def _minimised(distance: Callable[[Array], float], start: Array, limits: Array) 
             options=options,
         )
         best, value, previous = np.clip(run.x * np.abs(steps), *limits.T), run.fun, value
-        if value >= previous * 0.99:
+        if previous - value <= 0.01 * abs(previous):
             return np.asarray(best)
     raise SolverError(f"the distance was still falling at the parameters {best}; start from there, or fit fewer")
 
 
-def _normal(dim: int) -> Array:
-    """Evenly spread points whose every column has the standard normal quantiles."""
-    from scipy import stats
-
-    ranks = stats.qmc.Sobol(dim, seed=0).random(NORMAL_ROWS).argsort(axis=0).argsort(axis=0)
-    return np.asarray(stats.norm.ppf((ranks + 0.5) / NORMAL_ROWS))
+def _normal() -> Array:
+    return np.asarray(special.ndtri((np.arange(NORMAL_ROWS) + 0.5) / NORMAL_ROWS))
 
 
-def _bulk(samples: Samples, share: float) -> tuple[Array, Array]:
-    """Return each column's median, and the mean distance from it of the nearest `share` of the mass."""
-    centre = weighted_median(samples.dense(), samples.weights)
-    distances = np.abs(samples.dense() - centre)
-    nearest = np.argsort(distances, axis=0)
-    masses = np.diff(np.minimum(np.cumsum(samples.probabilities[nearest], axis=0), share - 1e-9), axis=0, prepend=0)
-    return centre, (np.take_along_axis(distances, nearest, axis=0) * masses).sum(axis=0) / share
+def _bulk(column: Samples, share: float) -> tuple[float, float]:
+    """Return a column's median, and the mean distance from it of the nearest `share` of the mass."""
+    centre = float(weighted_median(column.values[:, 0], column.weights))
+    distances = np.abs(column.values[:, 0] - centre)
+    nearest = np.argsort(distances)
+    masses = np.diff(np.minimum(np.cumsum(column.probabilities[nearest]), share - 1e-9), prepend=0)
+    return centre, float(distances[nearest] @ masses) / share

@@ -40,6 +40,7 @@ def solve_line(x: Array, y: Array, supply: Units, demand: Units, moved: int, ord
         x_kept, y_kept, unit = _kept(x, y, supply, demand, moved, order)
         flow = monotone_flow(x_kept, y_kept)
         f, g = _partial_potentials(x, y, y[demand - np.diff(y_kept) >= DUST], flow, order, unit)
+        f[supply < 4 * DUST] = g[demand < 4 * DUST] = -0.5  # too light to tell moved from left out; always feasible
     f[x_order], g[y_order] = f.copy(), g.copy()
     return Solution(Flow(x_order[flow.sources], y_order[flow.targets], flow.units), f, g, unit)
 
@@ -69,13 +70,32 @@ def _kept(x: Array, y: Array, supply: Units, demand: Units, moved: int, order: f
         return choice(reach, *chain.kept(reach))
 
     longest = 2 * float(chain.widths.sum()) or 1.0
-    in_place = best(float(chain.widths.min(where=chain.widths > 0, initial=longest)))
+    shortest = float(chain.widths.min(where=chain.widths > 0, initial=longest))
+    in_place = choice(shortest, 0 * supply, 0 * demand) if chain.widths.all() else best(shortest)
     if in_place.moved > moved - DUST:
         low, high, reach = choice(0.0, 0 * supply, 0 * demand), in_place, 0.0
     else:
-        low, high, reach = _search(best, distance, in_place, choice(longest, supply, demand), moved, order)
+        spread = float(chain.places[3 * len(chain.places) // 4] - chain.places[len(chain.places) // 4])
+        low, high = _bracket(best, in_place, choice(longest, supply, demand), max(spread, shortest), moved, order)
+        low, high, reach = _search(best, distance, low, high, moved, order)
     share = min(1.0, (moved - low.moved) / (high.moved - low.moved))
     return _mixed(low.x_edges, high.x_edges, share), _mixed(low.y_edges, high.y_edges, share), reach
+
+
+def _bracket(
+    choose: Callable[[float], _Choice], low: _Choice, high: _Choice, reach: float, moved: int, order: float
+) -> tuple[_Choice, _Choice]:
+    """Close in on the price's magnitude, in growing strides from a first guess at the reach, and then by halving."""
+    stride = math.log(PRICE_RATIO) / order / 3
+    while order * (math.log(high.reach) - math.log(low.reach)) > math.log(PRICE_RATIO):
+        low, high = _narrowed(low, high, choose(reach), moved)
+        here, middle = math.log(reach), (math.log(low.reach) + math.log(high.reach)) / 2
+        reach, stride = math.exp(np.clip(middle, here - stride, here + stride)), 2 * stride
+    return low, high
+
+
+def _narrowed(low: _Choice, high: _Choice, new: _Choice, moved: int) -> tuple[_Choice, _Choice]:
+    return (low, new) if new.moved > moved - DUST else (new, high)
 
 
 def _search(
@@ -87,12 +107,6 @@ def _search(
     order: float,
 ) -> tuple[_Choice, _Choice, float]:
     """Find a reach at which two choices are both best, one that moves too little and one that moves enough."""
-
-    def narrowed(new: _Choice) -> tuple[_Choice, _Choice]:
-        return (low, new) if new.moved > moved - DUST else (new, high)
-
-    while order * (math.log(high.reach) - math.log(low.reach)) > math.log(PRICE_RATIO):
-        low, high = narrowed(choose(math.sqrt(low.reach) * math.sqrt(high.reach)))
     interpolate, previous = True, (low, high)
     while high.moved >= moved + DUST:
         reach = _secant_reach(*previous, moved) if interpolate else math.nan
@@ -102,7 +116,7 @@ def _search(
         progress = low.moved < new.moved < high.moved
         if not (progress or interpolate):
             return low, high, reach
-        low, high = narrowed(new)
+        low, high = _narrowed(low, high, new, moved)
         interpolate, previous = progress, (previous[1], new)
     return low, high, high.reach
 

@@ -23,9 +23,10 @@ from wdro.transport.masses import BITS, DUST, Flow, Units, edges
 
 ALL_ARCS = 200_000  # up to this many, choosing among the arcs takes longer than it saves
 ARCS_PER_POINT = 8
-STAGES, SWEEPS, COOLING = 4, 12, 3.0
-ROUNDS = 12  # after which every arc is handed over
+STAGES, SWEEPS, COOLING = 5, 12, 3.0
+ROUNDS = 16  # after which every arc is handed over
 SLACK = 1e-13  # for costs of at most 1, a smaller saving is rounding error
+TIGHT = 1e-9  # well above the rounding on the arcs of the current plan, which must stay
 BACKENDS_OFF = {f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY", "TENSORFLOW")}
 
 
@@ -39,6 +40,10 @@ def solve_balanced(costs: Array, supply: Units, demand: Units) -> tuple[Flow, Ar
             better = np.setdiff1d(_underpriced(costs, u, v), arcs, assume_unique=True)
             if len(better) == 0:
                 return flow, u, v
+            if len(better) < sum(costs.shape):  # the potentials are nearly right, so arcs far from tight can go
+                slack = chosen.data - u[chosen.row] - v[chosen.col]
+                share = min(1, ARCS_PER_POINT / 2 * sum(costs.shape) / len(arcs))
+                arcs = arcs[slack <= max(TIGHT, np.quantile(slack, share))]
             arcs = np.concatenate([arcs, better])
     return _simplex(costs, supply, demand)
 

@@ -229,7 +229,7 @@ def _distinct(views: list[_View]) -> list[_View]:
     """Drop each direction that nearly repeats an earlier one."""
     rows = np.concatenate([view.subspace for view in views])
     repeats = np.tril(np.abs(rows @ rows.T) > 0.98, -1).any(axis=1)
-    return [view for view, repeat in zip(views, repeats, strict=True) if not repeat]
+    return [views[k] for k in np.flatnonzero(~repeats)]
 
 
 def _orthonormal(rows: Array) -> Array:
