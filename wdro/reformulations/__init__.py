@@ -9,6 +9,7 @@ from wdro.errors import UnsupportedError
 from wdro.losses import Loss
 from wdro.reformulations.base import Program, Reformulation
 from wdro.reformulations.box_faces import BoxFaces
+from wdro.reformulations.cutting_planes import CuttingPlanes
 from wdro.reformulations.label_flips import LabelFlips
 from wdro.reformulations.least_squares import LeastSquares
 from wdro.reformulations.lipschitz_penalty import LipschitzPenalty
@@ -25,6 +26,7 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     LabelFlips(),
     ShiftedPieces(),
     BoxFaces(),
+    CuttingPlanes(),
     RowMultipliers(),
     LeastSquares(),
     ShiftedFeature(),

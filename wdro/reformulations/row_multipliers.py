@@ -7,12 +7,14 @@ The forces differ from row to row, so merging rows is not exact here.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import WassersteinBall
+from wdro.checks import Array
 from wdro.errors import UnsupportedError
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
@@ -89,22 +91,22 @@ def _rows(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget) -> _Ro
     return _Rows(ball.center.probabilities @ worst, cover, unresisted == net)
 
 
-def _recover(loss: Loss, ball: WassersteinBall, masses: np.ndarray, efforts: np.ndarray) -> Plan:
-    rows, share = ball.center.dense(), ball.center.probabilities
+def _recover(loss: Loss, ball: WassersteinBall, masses: Array, efforts: Array) -> Plan:
+    rows, share, norm = ball.center.dense(), ball.center.probabilities, ball.metric.norm
     v = np.zeros((*masses.shape, loss.dim))
     v[..., ball.metric.coordinates(np.arange(loss.dim))] = efforts.reshape(*masses.shape, -1)
     real = masses > 1e-6 * share
     origins = np.nonzero(real)[1]
-    points = rows[origins] + ball.metric.displacement(v[real] / masses[real][:, None])
     weights = masses[real] * (share / (masses * real).sum(axis=0))[origins]
+    moves = v[real] / (masses + 1e-8 * share)[real][:, None]  # a little short, so that the solver's noise stays inside
+    lengths = np.linalg.norm(moves, norm, axis=1, keepdims=True)
+    distance = lengths if ball.order == math.inf else (weights @ lengths**ball.order) ** (1 / ball.order)
+    points = rows[origins] + ball.metric.displacement(moves / np.maximum(1, distance / ball.size))
     plan = Plan(loss.lift(ball.center.with_values(points, weights)).values, weights, origins)
-    if ball.order > 1:
-        return plan
     # Effort without mass is a vanishing mass that goes ever farther along an open direction of the support.
-    signs = rows[:, -1:] if loss.labelled else np.ones((len(rows), 1))
-    lengths = np.linalg.norm(v, ball.metric.norm, axis=2) * ~real
-    if lengths.sum() <= 1e-7 * ball.size:
+    idle = np.linalg.norm(v, norm, axis=2) * ~real
+    if ball.order > 1 or (left := min(idle.sum(), ball.size - distance.item())) <= 1e-7 * ball.size:
         return plan
-    piece, row = np.unravel_index(lengths.argmax(), lengths.shape)
-    direction = signs[row] * ball.metric.displacement(v[piece, row] / lengths[piece, row])
-    return plan.with_sliver(np.flatnonzero(origins == row)[weights[origins == row].argmax()], direction * lengths.sum())
+    piece, row = np.unravel_index(idle.argmax(), idle.shape)
+    direction = ball.metric.displacement(v[piece, row] / idle[piece, row]) * (rows[row, -1] if loss.labelled else 1)
+    return plan.with_sliver(np.argmax(weights * (origins == row)), left * direction)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
 
@@ -51,7 +52,7 @@ class Compiled:
         position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
         first = sum(constraint.size for constraint in stuffed.constraints[:position])
         ends = first + np.cumsum([1, *(e.size for e in affine)])
-        self.readings = [(rows[a:b], -bound[a:b]) for a, b in zip(ends[:-1], ends[1:], strict=True)]
+        self.readings = [(rows[a:b], -bound[a:b]) for a, b in pairwise(ends)]
         dims, row = data["dims"], np.arange(len(bound))
         void = np.isposinf(bound) & (dims.zero <= row) & (row < dims.zero + dims.nonneg)  # as in x <= inf
         self._real = ~void
@@ -69,20 +70,21 @@ class Compiled:
         if not all(np.isfinite(part).all() for part in (data["c"], rows.data, bound[~void], self.constant)):
             raise ValueError("the loss or a constraint holds NaN or infinity")
 
-    def unpack(self, x: Array, duals: Array) -> dict[int, Array]:
+    def unpack(self, x: Array, duals: Array) -> tuple[dict[int, Array], dict[int, Array]]:
         """The values of cvxpy's variables and of its constraints' dual variables, by id."""
         z = np.zeros(len(self._real))
         z[self._real] = duals[: self._real.sum()]
         raw = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
         solution = self._chain.invert(raw, self._inverse)
         values = {v.id: np.asarray(v.project(solution.primal_vars[v.id]), dtype=float) for v in self.variables}
+        multipliers = {}
         for constraint in self._constraints:
             if constraint.id in solution.dual_vars:
                 twin = constraint.copy()  # cvxpy shapes multipliers as it saves them, and the original is the modeler's
                 twin.save_dual_value(solution.dual_vars[constraint.id])
                 pairs = zip(constraint.dual_variables, twin.dual_variables, strict=True)
-                values |= {dual.id: np.asarray(saved.value) for dual, saved in pairs}
-        return values
+                multipliers |= {dual.id: np.asarray(saved.value) for dual, saved in pairs}
+        return values, multipliers
 
 
 def _cones(dims: Any, placeholders: int, void: int) -> tuple[Cone, ...]:

@@ -33,9 +33,15 @@ MANY_COLUMNS = 2000  # past this, a dense Hessian costs more than it saves
 class Solution:
     """The values of variables and dual variables by id, and the objective with its distance from the optimum."""
 
-    values: dict[int, Array]
+    primal: dict[int, Array]
+    duals: dict[int, Array]
     objective: float
     gap: float
+    integral: bool  # whether some variables are integers
+
+    @property
+    def values(self) -> dict[int, Array]:
+        return self.primal | self.duals
 
 
 def minimize(
@@ -80,7 +86,7 @@ class _Attempt:
 
 
 class _Search:
-    """Solve in one frame after another, each centred on the last answer, until the gap is small in the modeler's units."""
+    """Solve in frames, each centred on the last answer, until the gap is small in the modeler's units."""
 
     def __init__(
         self,
@@ -111,7 +117,7 @@ class _Search:
             if best.gap <= AIM * max(min(abs(best.objective), 100 * margin), margin / 10):
                 break
             try:
-                attempt, frame = self._attempt(self.geometry.frame(best.x, margin or floor, frame), cold=False)
+                attempt, frame = self._attempt(self.geometry.frame(best.x, margin or floor), cold=False)
             except (InfeasibleError, UnboundedError, SolverError):
                 break
             if attempt.gap >= best.gap / 2:
@@ -123,7 +129,7 @@ class _Search:
                 f"no answer passed the check: the best found has the value {best.objective:.6g}, which may be "
                 f"{best.gap:.1e} above the optimum. Look for huge constants in the constraints or the loss"
             )
-        return Solution(self.compiled.unpack(best.x, best.duals), best.objective, best.gap)
+        return Solution(*self.compiled.unpack(best.x, best.duals), best.objective, best.gap, frame.conic.lattice.any())
 
     def _attempt(self, frame: Frame, cold: bool) -> tuple[_Attempt, Frame]:
         parts, guess = frame.parts, np.zeros(len(frame.origin))
@@ -133,7 +139,7 @@ class _Search:
             guess = pilot(frame.conic, parts)
             x = frame.origin + frame.basis @ guess
             if not 0.03 < (margin := self._margin(x)) / frame.unit < 30 and margin > 1e-9 * frame.unit:
-                frame, guess = self.geometry.frame(x, margin, frame), np.zeros(len(guess))
+                frame, guess = self.geometry.frame(x, margin), np.zeros(len(guess))
         answer = descend(frame.conic, frame.parts, guess, self.solver, 1 if large else math.inf)
         x = frame.point(answer.x)
         rows = sum(float(part.outer.value(part.features(answer.x)) @ part.weights) for part in frame.parts)

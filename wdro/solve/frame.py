@@ -19,7 +19,7 @@ from wdro.losses.loss import Term
 from wdro.losses.outer import Outer
 from wdro.solve.conic import Conic
 from wdro.solve.parts import Part
-from wdro.solve.scaling import Entries, reciprocal, violations
+from wdro.solve.scaling import Entries, reciprocal
 
 GLIMPSE = 512  # rows that suffice for a median
 
@@ -34,7 +34,6 @@ class Frame:
     basis: sparse.csr_array
     unit: float
     row_scales: Array
-    column_scales: Array
 
     def point(self, u: Array) -> Array:
         x = self.origin + self.basis @ u
@@ -75,24 +74,19 @@ class Geometry:
         """The margin of a typical row at x, for each guide."""
         return np.array([_typical(outer, rows, j @ x + c) for outer, rows, j, c in self._glimpses])
 
-    def frame(self, origin: Array, unit: float, wider: Frame | None = None) -> Frame:
-        """The frame around a point. A `unit` of zero is taken from the constraints. `wider` is the frame before."""
+    def frame(self, origin: Array, unit: float) -> Frame:
+        """The frame around a point. A `unit` of zero is taken from the constraints."""
         origin = np.where(self.conic.lattice > 0, np.round(origin), origin)
         shifted = replace(self._sheared, bound=self.conic.bound - self.conic.matrix @ origin)
-        entries, gradient = self._entries, self._shear.T @ self.conic.gradient(origin)
-        forced, sizes = entries.by_block(violations(shifted)), entries.by_block(np.abs(shifted.bound))
+        gradient, unknown = self._shear.T @ self.conic.gradient(origin), np.zeros(self.size)
         if not unit:
-            natural = entries.spread(entries.spread(np.zeros(self.size), forced), sizes)
+            natural = self._entries.column_scales(unknown, unknown, shifted.bound)
             unit = float((natural * (self._response(1.0) + np.abs(gradient))).max()) or 1.0
-        scales = entries.spread(unit * reciprocal(self._response(unit)), forced if wider is None else 0 * forced)
-        scales = entries.spread(np.where(scales > 0, scales, unit * reciprocal(np.abs(gradient))), forced)
-        scales = entries.spread(scales, sizes)
+        anchors = unit * reciprocal(self._response(unit))
+        by_cost = unit * reciprocal(np.abs(gradient) * np.count_nonzero(gradient[anchors == 0]))
+        scales = self._entries.column_scales(anchors, by_cost, shifted.bound)
         scales[scales == 0] = 1
-        if wider is not None:
-            helpers = self._response(unit) == 0
-            scales[helpers] = np.minimum(scales, wider.column_scales * max(1, unit / wider.unit))[helpers]
-        rows = entries.block_sizes(scales, sizes)[entries.blocks]
-        rows[rows == 0] = 1
+        rows = self._entries.row_scales(scales, shifted.bound)
 
         basis, matrix = sparse.csr_array(self._shear * scales), shifted.matrix.copy()
         matrix.data *= np.repeat(scales, np.diff(matrix.indptr)) / rows[matrix.indices]
@@ -100,7 +94,7 @@ class Geometry:
         lattice = self.conic.lattice / scales
         conic = Conic(gradient * scales / unit, quadratic, matrix, shifted.bound / rows, shifted.cones, lattice)
         parts = [Part.compact(t.outer.scaled(1 / unit), r, j @ basis, j @ origin + c) for t, r, j, c in self._terms]
-        return Frame(conic, parts, origin, basis, unit, rows, scales)
+        return Frame(conic, parts, origin, basis, unit, rows)
 
     def _response(self, unit: float) -> Array:
         """The change of the loss per step of each entry of x."""

@@ -4,48 +4,63 @@ from __future__ import annotations
 
 import numpy as np
 
-from wdro.checks import Array, Rows
+from wdro.checks import Array, Mask, Rows
 from wdro.solve.conic import Conic
 
 
 class Entries:
-    """The entries of a program's matrix, with each row replaced by its cone's block."""
+    """The entries of a program's matrix, with the rows of each cone taken as one block."""
 
     def __init__(self, conic: Conic) -> None:
-        entries = conic.matrix.tocoo()
-        real = entries.data != 0
+        matrix = conic.matrix
+        real = matrix.data != 0
+        rows, self._inequality = matrix.indices[real], conic.kinds("nonneg")
         self.blocks = conic.blocks()
-        self.block, self.column, self.value = self.blocks[entries.row[real]], entries.col[real], entries.data[real]
-        self.count = int(self.blocks.max(initial=-1)) + 1
+        self._count = int(self.blocks.max(initial=-1)) + 1
+        self._block, self._size = self.blocks[rows], np.abs(matrix.data[real])
+        self._column = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))[real]
+        self._tightens = self._inequality[rows] & (matrix.data[real] > 0)
 
-    def by_block(self, row_sizes: Array) -> Array:
-        return _largest(self.blocks, row_sizes, self.count)
+    def row_scales(self, scales: Array, bound: Array) -> Array:
+        entries = _largest(self._block, self._size * scales[self._column], self._count)
+        sizes = np.maximum(entries, _largest(self.blocks, np.abs(bound), self._count))[self.blocks]
+        return np.where(sizes > 0, sizes, 1.0)
 
-    def block_sizes(self, scales: Array, floor: Array) -> Array:
-        return np.maximum(floor, _largest(self.block, np.abs(self.value) * scales[self.column], self.count))
+    def column_scales(self, anchors: Array, guesses: Array, bound: Array) -> Array:
+        """Keep the `anchors`, and size every other column by the rows that it shares. Zero stands for unknown.
 
-    def spread(self, scales: Array, floor: Array) -> Array:
-        """Fill in the column scales that are zero from the rows that they share with known ones, as far as they go.
-
-        A variable has to be large enough to relax every row that it relaxes, and gains nothing by swamping a row
-        that it tightens.
+        `guesses` start the search where no anchor reaches, and failing those the bounds do: first those that force
+        the point away from zero, then slack ones, which may be huge and mean nothing.
         """
-        while (unknown := scales == 0).any():
-            wanted = self.block_sizes(scales, floor)[self.block] / np.abs(self.value)
-            useful = unknown[self.column] & (wanted > 0)
-            if not useful.any():
-                break
-            relaxes, tightens = useful & (self.value < 0), useful & (self.value > 0)
-            inverse = _largest(self.column[tightens], 1 / wanted[tightens], len(scales))
-            needed = _largest(self.column[relaxes], wanted[relaxes], len(scales))
-            inverse = np.maximum(inverse, reciprocal(needed))
-            scales = np.where(unknown, reciprocal(inverse), scales)
+        whole = _largest(self.blocks, np.abs(bound), self._count)
+        forced = _largest(self.blocks, np.where(self._inequality, np.maximum(-bound, 0), np.abs(bound)), self._count)
+        scales, free = np.where(anchors > 0, anchors, guesses), anchors == 0
+        if not free.any():
+            return scales
+        for seeds in (0 * forced, forced, whole):
+            while (unknown := scales == 0).any():
+                scales = self._sweep(scales, unknown, seeds, forced, whole)
+                if np.array_equal(scales == 0, unknown):
+                    break
+        for _ in range(2):
+            scales = self._sweep(scales, free, 0 * forced, forced, whole)
         return scales
 
-
-def violations(conic: Conic) -> Array:
-    """How far each row forces the point away from zero; a slack inequality, however large its bound, does not."""
-    return np.where(conic.kinds("nonneg"), np.maximum(-conic.bound, 0), np.abs(conic.bound))
+    def _sweep(self, scales: Array, changing: Mask, seeds: Array, forced: Array, whole: Array) -> Array:
+        """A variable must be able to relax each row that it relaxes, and gains nothing by swamping one it tightens."""
+        block, column, sizes = self._block, self._column, self._size * scales[self._column]
+        first = _largest(block, sizes, self._count)
+        leader = np.zeros(self._count, dtype=np.intp)
+        leader[block[sizes == first[block]]] = column[sizes == first[block]]
+        leads = column == leader[block]
+        others = np.where(leads, _largest(block[~leads], sizes[~leads], self._count)[block], first[block])
+        others = np.maximum(others, seeds[block])
+        wanted = np.maximum(others, np.where(self._tightens, whole[block], forced[block])) / self._size
+        relaxes, tightens = (others > 0) & ~self._tightens, (others > 0) & self._tightens
+        needed = _largest(column[relaxes], wanted[relaxes], len(scales))
+        room = reciprocal(_largest(column[tightens], 1 / wanted[tightens], len(scales)))
+        needed = np.where(needed > 0, needed, np.where(scales > 0, scales, room))
+        return np.where(changing, np.where(room > 0, np.minimum(needed, room), needed), scales)
 
 
 def reciprocal(values: Array) -> Array:
