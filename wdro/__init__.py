@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wdro import estimators, losses, models, transport
+    from wdro import data, estimators, losses, models, plots, studies, transport
     from wdro.ambiguity import Box, Ellipsoid, Polyhedron, WassersteinBall, mahalanobis
     from wdro.certificates import Certificate
     from wdro.distribution import Samples
@@ -32,10 +32,13 @@ __all__ = [
     "WassersteinBall",
     "WdroError",
     "WorstCase",
+    "data",
     "estimators",
     "losses",
     "mahalanobis",
     "models",
+    "plots",
+    "studies",
     "transport",
     "w2project",
     "worst_case",
@@ -43,7 +46,7 @@ __all__ = [
     "worst_case_expectation",
 ]
 
-_MODULES = ("estimators", "losses", "models", "transport")
+_MODULES = ("data", "estimators", "losses", "models", "plots", "studies", "transport")
 _HOMES = ("errors", "distribution", "filtering", "losses", "ambiguity", "certificates", "problem")  # cheapest first
 
 

@@ -1,0 +1,79 @@
+"""Read cells as text or as numbers."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+import unicodedata
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+
+from wdro.checks import Array
+
+GROUPED = {  # by decimal mark: a number whose thousands may be set apart
+    mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{other} '’]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
+    for mark, other in (".,", ",.")
+}
+
+
+def text(cell: object) -> str:
+    """A cell without its padding, and with one spelling for each accent."""
+    if isinstance(cell, str):
+        return unicodedata.normalize("NFC", cell.strip())
+    if cell is None or cell is pd.NA or cell != cell:
+        return ""
+    return str(cell).removesuffix(".0" if isinstance(cell, float) else " 00:00:00")
+
+
+def key(name: str) -> str:
+    """What two spellings of a column's name have in common."""
+    return text(name).casefold()
+
+
+def number(cell: object, mark: str) -> float:
+    """The number in a cell, given the decimal mark; NaN if it holds none."""
+    if not isinstance(cell, str):
+        numeric = isinstance(cell, int | float | Decimal | np.number) and not isinstance(cell, bool)
+        return float(cell) if numeric else math.nan  # type: ignore[arg-type]
+    if mark == "." and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    spelled = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+    if not GROUPED[mark].fullmatch(spelled) or not re.match(r"[+-]?[.,]?\d", spelled):
+        return math.nan
+    return float(re.sub(rf"[^\deE+{mark}-]", "", spelled).replace(",", "."))
+
+
+def numbers(column: pd.Series, mark: str) -> Array:
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(float, na_value=np.nan)
+    return np.array([number(cell, mark) for cell in column.tolist()], dtype=float)
+
+
+def filled(column: pd.Series) -> pd.Series:
+    if column.dtype.kind != "O":
+        return column.notna()
+    return column.notna() & np.array(
+        [not isinstance(cell, str) or bool(cell.strip()) for cell in column.tolist()], bool
+    )
+
+
+def decimal_mark(table: pd.DataFrame, point_is_usual: bool) -> str:
+    """The decimal mark under which more cells are numbers. Cells such as 1,234 and 1.234 do not settle it."""
+    votes, doubt = 0, None
+    for name, column in table.select_dtypes(exclude="number").items():
+        cells = zip(column.index, column.tolist(), strict=True)
+        marked = ((row, cell) for row, cell in cells if isinstance(cell, str) and ("," in cell or "." in cell))
+        for row, cell in itertools.islice(marked, 1000):
+            point, comma = number(cell, "."), number(cell, ",")
+            votes += math.isnan(comma) - math.isnan(point)
+            if abs(point - comma) > 0 and ("," in cell or not point_is_usual):
+                doubt = doubt or f"row {row} of the file, column {name!r}: {cell!r} is either {point:g} or {comma:g}"
+    if doubt and not votes:
+        raise ValueError(f"{doubt}; give --decimal point or --decimal comma")
+    return "," if votes < 0 else "."

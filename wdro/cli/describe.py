@@ -1,0 +1,56 @@
+"""What a command found, as JSON values and as paragraphs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+import wdro
+from wdro.cli import output
+from wdro.cli.output import Part
+from wdro.cli.table import Table
+from wdro.display import figure
+from wdro.studies import removed_rows
+from wdro.studies.wording import chance_record, chance_words
+
+
+def removals(data: wdro.Filtered, source: Table) -> Part:
+    removed, total = removed_rows(data), len(data.kept)
+    record = {"rows": total, "contamination": data.contamination, "removed": output.records(removed.reset_index())}
+    if removed.empty:
+        why = "" if data.contamination else " --contamination sets the filter to work."
+        return record, f"Kept all {total:,} rows.{why}"
+    shown = pd.DataFrame({"data row": removed.index, "": source.row_names(removed.index), "why": removed["reason"]})
+    listed = output.aligned(shown if shown[""].any() else shown.drop(columns=""), limit=output.SHOWN_ROWS)
+    return record, f"Removed {len(removed):,} of {total:,} rows:\n{listed}"
+
+
+def decision(problem: wdro.Problem, result: wdro.Result) -> Part:
+    """The decision, what it may cost, and its guarantee."""
+    values, blocks = named_values(wdro.models.decisions(problem, result))
+    figures = {"value": result.value, "gap": result.gap, "radius": result.radius}
+    chances = [chance_record(chance) for chance in getattr(problem, "chance_constraints", ())]
+    exact = getattr(result, "exact", True)
+    lines = [f"Worst-case expected cost: {figure(result.value)}, at a radius of {figure(result.radius)}."]
+    lines += [f"This is not proved optimal: the optimum may be up to {figure(result.gap)} lower."] * (not exact)
+    lines += map(chance_words, chances)
+    record = {"decision": values, **figures, "exact": exact} | ({"chance_constraints": chances} if chances else {})
+    return record, "\n\n".join([blocks, "\n".join(lines)])
+
+
+def certificate(guarantee: wdro.Certificate) -> Part:
+    return {"certificate": guarantee.to_dict()}, f"Certificate. {guarantee}"
+
+
+def named_values(values: dict[str, Any]) -> Part:
+    record, blocks = {}, []
+    for name, value in values.items():
+        if isinstance(value, float):
+            record[name], block = value, f" {figure(value)}"
+        else:
+            record[name] = value.to_dict("index") if value.ndim == 2 else value.to_dict()
+            table = pd.DataFrame(value).rename(index=str).reset_index(names=" ")
+            block = "\n" + output.aligned(table, header=value.ndim == 2)
+        blocks.append(f"{name}:{block}")
+    return record, "\n\n".join(blocks)

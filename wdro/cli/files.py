@@ -1,0 +1,78 @@
+"""Read a CSV, Excel or Parquet file as a grid of cells, indexed by the row numbers that a spreadsheet shows."""
+
+from __future__ import annotations
+
+import csv
+import glob
+import io
+import tempfile
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import python_calamine
+
+from wdro import data
+
+EXAMPLES = {"example:restaurant": data.RESTAURANT}
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+SNIFFED_LINES = 2000
+
+
+def locate(name: str) -> Path:
+    return EXAMPLES.get(name, Path(name))
+
+
+def read_delimited(path: Path, encoding: str, delimiter: str | None) -> tuple[pd.DataFrame, str]:
+    """The cells, all as text, and the delimiter between them."""
+    try:
+        text = path.read_text(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"not {encoding} text ({error}); name its encoding, as in --encoding cp1252 or --encoding utf-16"
+        ) from None
+    delimiter = delimiter or _sniff(text)
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return _grid(list(rows)), delimiter
+    except csv.Error as error:
+        raise ValueError(f"line {rows.line_num}: {error}; check the quotes up to there, or give --delimiter") from None
+
+
+def read_sheet(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """The cells of the named or else the first sheet, and the names of all the sheets."""
+    try:
+        with path.open("rb") as file:
+            book = python_calamine.load_workbook(file)
+        if sheet not in (None, *book.sheet_names):
+            raise ValueError(f"no sheet is named {sheet!r}; --sheet takes one of {book.sheet_names}")
+        cells = book.get_sheet_by_name(sheet or book.sheet_names[0]).to_python(skip_empty_area=False)
+    except python_calamine.CalamineError as error:
+        raise ValueError(f"not a readable workbook ({error})") from None
+    return _grid(cells), book.sheet_names
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    """The typed columns, under their own names."""
+    path.open("rb").close()  # a missing file is reported as for any other format
+    try:
+        table = duckdb.connect().read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()
+    except duckdb.Error as error:
+        raise ValueError(f"not a readable Parquet file ({str(error).splitlines()[0]})") from None
+    return table.rename(columns={"__index_level_0__": ""}).set_axis(table.index + 1)  # pandas stores its index so
+
+
+def _sniff(text: str) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("\n".join(text.split("\n", SNIFFED_LINES)[:SNIFFED_LINES]) + "\n", "utf-8")
+        query = """select Delimiter from sniff_csv(?, ignore_errors=true, all_varchar=true, quote='"', comment='')"""
+        try:
+            return str(duckdb.connect().execute(query, [str(sample)]).fetchall()[0][0])
+        except duckdb.Error:
+            raise ValueError("cannot tell what separates its columns; give --delimiter") from None
+
+
+def _grid(rows: list[list[object]] | list[list[str]]) -> pd.DataFrame:
+    return pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)

@@ -1,0 +1,104 @@
+"""`wdro fit FILE --target COLUMN`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import wdro
+from wdro.cli import cells, describe, options, output, table
+from wdro.cli.features import Encoding, feature_columns, one_spelling
+
+MAX_CLASSES = 50
+
+
+def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    add = parser.add_argument
+    add("--target", required=True, metavar="COLUMN", help="the column to predict")
+    task = "default: classification if the target is text or has two values"
+    add("--task", choices=("regression", "classification"), help=task)
+    add("--predict", metavar="FILE", help="predict for the rows of a second file, which has the same features")
+    written = "write that file with a `prediction` column, as .csv, .tsv, .xlsx or .parquet"
+    add("--output", "-o", type=output.table_path, metavar="FILE", help=written)
+    add("--radius", type=float, metavar="R", help="of the ball (default: the estimator's own)")
+    options.add_arguments(parser, contamination=0.2)
+    table.add_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.output and not arguments.predict:
+        raise ValueError("--output writes predictions; name the rows to predict for with --predict FILE")
+    output.check_targets([arguments.output], [arguments.file, arguments.predict])
+    source = table.read(arguments.file, arguments)
+    (target,) = source.find([arguments.target])
+    numeric = [*source.numbers, *[target] * (arguments.task == "regression")]
+    rows = source.complete([*feature_columns(source, target), target], numeric)
+    y = rows.pop(target)
+    task = arguments.task or ("regression" if target in numeric and y.nunique() != 2 else "classification")
+    encoding = Encoding.of(rows)
+    X = encoding.features(rows)
+    estimator = _estimator(task, arguments).fit(X.to_numpy(), y if task == "regression" else _classes(y))
+    parts = [({"task": task, "target": target}, f"{task.capitalize()} for {target}.")]
+    parts += [_coefficients(estimator, X.columns), _removals(estimator, X, y, source, arguments.contamination)]
+    parts += _certificates(estimator)
+    if arguments.predict:
+        parts.append(_predictions(estimator, encoding, arguments))
+    output.show(arguments, *parts)
+
+
+def _estimator(task: str, arguments: argparse.Namespace) -> Any:
+    kind = wdro.estimators.WassersteinRegressor if task == "regression" else wdro.estimators.WassersteinClassifier
+    told = {"contamination": arguments.contamination, "perturbation": arguments.perturbation}
+    return kind(
+        **told, random_state=arguments.seed, **({} if arguments.radius is None else {"radius": arguments.radius})
+    )
+
+
+def _classes(y: pd.Series) -> pd.Series:
+    if y.dtype.kind != "f":
+        y = one_spelling(y)
+    else:
+        y = y.astype(int) if y.abs().max() < 2**53 and (y % 1 == 0).all() else y.map(cells.text)
+    if y.nunique() > MAX_CLASSES:
+        raise ValueError(
+            f"the target has {y.nunique():,} different values, and at most {MAX_CLASSES} can be classes; if they are "
+            "meant as numbers, give --task regression"
+        )
+    return y
+
+
+def _coefficients(estimator: Any, names: pd.Index) -> output.Part:
+    coef, intercept = np.atleast_2d(estimator.coef_), np.atleast_1d(estimator.intercept_)
+    classes = np.asarray(getattr(estimator, "classes_", [])).tolist()
+    values: dict[str, Any] = {"coef": pd.Series(coef[0], names), "intercept": float(intercept[0])}
+    if len(coef) > 1:
+        values = {"coef": pd.DataFrame(coef.T, names, classes), "intercept": pd.Series(intercept, classes)}
+    record, text = describe.named_values(values)
+    if len(classes) == 2:
+        text += f"\nA positive score predicts {classes[1]!r}, and a negative one {classes[0]!r}."
+    return record | ({"classes": classes} if classes else {}), text
+
+
+def _removals(estimator: Any, X: pd.DataFrame, y: pd.Series, source: table.Table, contamination: float) -> output.Part:
+    rows = wdro.Samples(pd.concat([X, y], axis=1) if y.dtype.kind == "f" else X)
+    data = wdro.Filtered(rows, estimator.inlier_mask_, np.full(len(rows), np.nan), contamination)
+    return describe.removals(data, source)
+
+
+def _certificates(estimator: Any) -> list[output.Part]:
+    return [describe.certificate(estimator.certificate_)]
+
+
+def _predictions(estimator: Any, encoding: Encoding, arguments: argparse.Namespace) -> output.Part:
+    source = table.read(arguments.predict, arguments)
+    X = encoding.features(encoding.read(source))
+    predicted = pd.DataFrame({"prediction": estimator.predict(X.to_numpy())}, X.index)
+    if arguments.output:
+        output.write_table(arguments.output, output.extended(source, predicted))
+    every = predicted.astype(object).reindex(source.raw.index)
+    record = {"predictions": [row["prediction"] for row in output.records(every)] if arguments.json else None}
+    listed = "" if arguments.output else f"Predictions:\n{output.aligned(predicted.reset_index(names='data row'))}"
+    return record, listed

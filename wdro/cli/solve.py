@@ -1,0 +1,37 @@
+"""`wdro solve MODEL FILE`."""
+
+from __future__ import annotations
+
+import argparse
+
+from wdro import studies
+from wdro.cli import describe, model_options, options, output, remark, table
+from wdro.studies.methods import build
+
+
+def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    model_options.add_models(parser, words, _add_own)
+
+
+def _add_own(parser: argparse.ArgumentParser) -> None:
+    options.add_arguments(parser, contamination=0.0)
+    options.add_scale(parser)
+    options.add_radius(parser)
+    parser.add_argument("--solver", metavar="NAME", help="any solver that cvxpy has (default: Clarabel or HiGHS)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source, model = table.read(arguments.file, arguments), model_options.chosen(arguments)
+    data = options.filtered(source.numeric(), arguments)
+    with model_options.blaming(arguments.source):
+        problem = build(model, data, None if arguments.radius == "auto" else arguments.radius)
+        if arguments.radius == "auto":
+            problem = studies.select_radius(problem, model=model, seed=arguments.seed).problem
+            remark(f"cross-validation chose a radius of {problem.ball.size:g}")
+    result = problem.solve(arguments.solver)
+    parts = (
+        describe.decision(problem, result),
+        describe.removals(data, source),
+        describe.certificate(result.certificate()),
+    )
+    output.show(arguments, ({"model": arguments.function.__name__}, ""), *parts)

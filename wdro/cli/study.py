@@ -1,0 +1,123 @@
+"""`wdro study MODEL FILE`."""
+
+from __future__ import annotations
+
+import argparse
+import signal
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import wdro
+from wdro import studies
+from wdro.cli import describe, model_options, options, output, remark, table
+from wdro.studies import wording
+from wdro.studies.methods import QUICK, build
+from wdro.studies.radius import best_radius, default_radii
+
+SPLITS = {"kfold": "{} random folds", "holdout": "1/{} of the rows, at random", "rolling": "{} successive periods"}
+
+
+def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
+    model_options.add_models(parser, words, _add_own)
+
+
+def _add_own(parser: argparse.ArgumentParser) -> None:
+    options.add_arguments(parser, contamination=0.1)
+    options.add_scale(parser)
+    add = parser.add_argument_group("the study (separate several numbers by commas)").add_argument
+    add("--report", type=Path, metavar="FILE", help="write the report, as one HTML page")
+    add("--output", "-o", type=output.table_path, metavar="FILE", help="write the comparison as a table")
+    methods = f"among {', '.join(studies.METHODS)} (default: all but the last)"
+    add("--methods", nargs="+", choices=studies.METHODS, default=QUICK, metavar="NAME", help=methods)
+    add("--radius", type=options.numbers, metavar="LIST", help="radii to choose from (default: 0 up to the model's)")
+    injected = "shares of the training rows to corrupt (default: none, half the contamination, and all of it)"
+    add("--injected", type=options.numbers, metavar="LIST", help=injected)
+    add("--corruption", choices=studies.CORRUPTIONS, default="tenfold", help="the kind of fault (default: tenfold)")
+    add("--sample-size", type=_counts, metavar="LIST", help="numbers of training rows (default: all)")
+    add("--splits", choices=SPLITS, default="kfold", help="rolling always trains on earlier rows (default: kfold)")
+    add("--folds", type=int, default=5, metavar="N", help="the number of splits (default: 5)")
+    add("--repeats", type=int, default=1, metavar="N", help="how many seeds to repeat the study with (default: 1)")
+    add("--jobs", type=int, default=1, metavar="N", help="processes to use; -1 for one on each core (default: 1)")
+    add("--checkpoint", type=Path, metavar="FILE", help="remember finished cells here, to resume after a stop")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output.check_targets([arguments.report, arguments.output, arguments.checkpoint], [arguments.file, arguments.source])
+    if arguments.jobs != 1 and signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # this process only waits, and must stop its workers
+    source, model = table.read(arguments.file, arguments), model_options.chosen(arguments)
+    data = options.filtered(rows := source.numeric(), arguments)
+    with model_options.blaming(arguments.source):
+        grid = arguments.radius or default_radii(build(model, data, None))
+        design = _design(arguments, data)
+        radii = studies.compare(model, rows, methods="filter+wdro", radius=grid, **design)
+        problem = build(model, data, radius := best_radius(radii))
+    shares = arguments.injected or [0, data.contamination / 2, data.contamination]
+    stress = {"injected": shares, "corruption": arguments.corruption, "sample_size": arguments.sample_size}
+    comparison = studies.compare(model, rows, methods=arguments.methods, radius=radius, **stress, **design)
+    for error in sorted({*radii["error"], *comparison["error"]} - {""})[:5]:
+        remark(f"some trials failed: {error}")
+    result = problem.solve()
+    if arguments.report:
+        page = _page(arguments, source, problem, result, comparison, radii)
+        output.write(arguments.report, lambda draft: draft.write_text(page, "utf-8"))
+    if arguments.output:
+        output.write_table(arguments.output, comparison)
+    output.show(
+        arguments,
+        ({"model": arguments.function.__name__}, ""),
+        _scores("radii", "Radii, on held-out rows:", radii),
+        _scores("comparison", f"Methods, at the chosen radius of {radius:.4g}:", comparison),
+        ({}, "\n".join(wording.verdicts(comparison))),
+        describe.decision(problem, result),
+        describe.removals(data, source),
+        describe.certificate(result.certificate()),
+    )
+
+
+def _design(arguments: argparse.Namespace, data: wdro.Filtered) -> dict[str, Any]:
+    if arguments.repeats < 1:
+        raise ValueError(f"--repeats must be at least 1, not {arguments.repeats}")
+    return {
+        **{name: getattr(arguments, name) for name in ("contamination", "perturbation", "splits", "folds")},
+        "scale": data.stated_covariance,
+        "seed": range(arguments.seed, arguments.seed + arguments.repeats),
+        "score_kept": True,
+        "n_jobs": arguments.jobs,
+        "checkpoint": arguments.checkpoint,
+    }
+
+
+def _scores(name: str, heading: str, scores: pd.DataFrame) -> output.Part:
+    return {name: output.records(scores)}, f"{heading}\n{output.aligned(wording.readable(scores))}"
+
+
+def _page(
+    arguments: argparse.Namespace,
+    source: table.Table,
+    problem: wdro.Problem,
+    result: wdro.Result,
+    *tables: pd.DataFrame,
+) -> str:
+    name, rows = arguments.function.__name__.replace("_", " "), problem.ball.filtered.source
+    settings = {
+        "file": source.path.name,
+        "columns": ", ".join(map(str, wdro.models.columns(problem.ball.filtered))),
+        "rows": f"{len(rows):,} complete ones of {len(source.raw):,}, numbered from 1 below the header",
+        **model_options.settings(arguments),
+        "contamination": arguments.contamination,
+        "held out": SPLITS[arguments.splits].format(arguments.folds),
+        "seeds": f"{arguments.repeats}, from {arguments.seed}",
+        "stress test": f"{arguments.corruption} faults",
+        "radius": "the one that cost least on held-out rows, and the widest among ties",
+    }
+    removed = source.raw.index.intersection(rows.index[~problem.ball.filtered.kept])
+    names = {row: text for row, text in zip(removed, source.row_names(removed), strict=True) if text}
+    title = f"{name.capitalize()} study of {source.path.name}"
+    return studies.report(problem, result, *tables, title=title, settings=settings, row_names=names)
+
+
+def _counts(text: str) -> list[int]:
+    return [int(word) for word in text.split(",")]

@@ -1,0 +1,103 @@
+"""Choose a radius by cross-validation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+import wdro
+from wdro.display import card
+from wdro.studies.comparison import compare
+from wdro.studies.methods import Model, build
+
+FACTORS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RadiusChoice:
+    """The `radius` that did best on held-out rows, the `problem` and its `result` there, and the `table` of all."""
+
+    radius: float
+    problem: wdro.Problem
+    result: wdro.Result
+    table: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"RadiusChoice(radius={self.radius:.6g} of {len(self.table)} tried, value={self.result.value:.6g})"
+
+    def _repr_html_(self) -> str:
+        costs = self.table[["radius", "cost", "cost_low", "cost_high", "promise_held"]].to_html(index=False)
+        return card("Chosen radius", {"radius": self.radius, "worst-case cost": self.result.value}) + costs
+
+
+def select_radius(
+    problem: wdro.Problem, radii: Sequence[float] | None = None, *, model: Model | None = None, **design: Any
+) -> RadiusChoice:
+    """Choose the radius whose decisions cost least on held-out rows, and solve the problem with it.
+
+    If the ball's center was filtered, each split filters its own training rows, and only held-out rows that the
+    ball kept are scored. Among radii that tie, the largest wins.
+
+    Parameters
+    ----------
+    problem : Problem
+    radii : list of float, optional
+        By default 0, and seven steps from a thousandth of the problem's own radius up to it.
+    model : function, optional
+        The model that built the problem, to build it anew for each split. Chance constraints need this; the
+        choice is then among the radii at which they held on the held-out rows.
+    **design
+        `splits`, `folds`, `seed` and `progress`, as for `trials`; with a `model`, also `n_jobs` and `checkpoint`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> problem = wdro.models.portfolio(np.random.default_rng(0).normal(0.01, 0.05, (60, 4)))
+    >>> select_radius(problem, [0, 0.01, 0.1], folds=3).table["radius"].tolist()
+    [0.0, 0.01, 0.1]
+    """
+    if not isinstance(problem, wdro.Problem):
+        raise TypeError(f"problem must be a wdro.Problem, not {problem!r}")
+    if model is None and getattr(problem, "chance_constraints", ()):
+        raise ValueError("a chance constraint has a ball of its own; pass the function that builds it as model=")
+    if model is None:  # the problem's own variables cannot be shared, or recognised in a later run
+        if {"n_jobs", "checkpoint"} & set(design):
+            raise ValueError("n_jobs and checkpoint need the function that builds the problem, as model=")
+        design["n_jobs"] = 1
+    data, model = problem.ball.filtered, model or _Rebuilt(problem)
+    told = {"contamination": data.contamination, "perturbation": data.perturbation, "scale": data.stated_covariance}
+    radii = default_radii(problem) if radii is None else radii
+    table = compare(model, data.source, methods="filter+wdro", radius=radii, score_kept=True, **told, **design)
+    radius = best_radius(table)
+    chosen = build(model, data, radius)
+    return RadiusChoice(radius, chosen, chosen.solve(), table)
+
+
+def default_radii(problem: wdro.Problem) -> list[float]:
+    top = problem.ball.size or wdro.Problem(problem.loss, problem.ball.but(radius=None)).ball.size
+    return list(dict.fromkeys(top if factor == 1 else float(f"{factor * top:.2g}") for factor in FACTORS))
+
+
+def best_radius(table: pd.DataFrame) -> float:
+    """Among the rows of a comparison that never failed and kept their chance constraints, the cheapest."""
+    if (solved := table[table["failed"] == 0]).empty:
+        raise wdro.SolverError(f"every radius failed on some split; the first with {table['error'].iloc[0]}")
+    excess = (solved["violation"] - solved["risk"]).fillna(0).clip(lower=0)
+    safe = solved[excess == excess.min()]
+    least = safe.loc[safe["cost"].idxmin()]
+    tied = safe["cost"] <= least["cost"] + 1e-6 * abs(least["cost"]) + 0.001 * (least["cost_high"] - least["cost"])
+    return float(safe.loc[tied, "radius"].max())
+
+
+@dataclass(frozen=True)
+class _Rebuilt:
+    """A problem as a model."""
+
+    problem: wdro.Problem
+
+    def __call__(self, data: wdro.Filtered, radius: float) -> wdro.Problem:
+        problem = self.problem
+        return wdro.Problem(problem.loss, problem.ball.but(filtered=data, radius=radius), problem.constraints)
