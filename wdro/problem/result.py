@@ -13,6 +13,7 @@ from wdro import checks
 from wdro.ambiguity import WassersteinBall
 from wdro.certificates import Certificate
 from wdro.checks import Array
+from wdro.display import card
 from wdro.losses.expressions import evaluate
 from wdro.problem.fixed_decision import WorstCase, distribution, worst_case_at
 from wdro.problem.guarantee import Guarantee
@@ -34,6 +35,9 @@ class Result:
     radius_price : float or None
         The growth of the optimum per unit of radius; None where a ball of radius zero does not tell.
     reformulation : str
+    exact : bool
+        False if only bounds were reached, as for some large second stages. The decision's worst case is then at most
+        `value`, and the optimum is at least `lower_bound`.
     """
 
     value: float
@@ -41,6 +45,7 @@ class Result:
     radius: float
     radius_price: float | None
     reformulation: str
+    exact: bool
     _values: dict[int, Any] = field(repr=False)
     _model: Model = field(repr=False)
     _guarantee: Guarantee = field(repr=False)
@@ -50,7 +55,17 @@ class Result:
         model: Model, constraints: Sequence[cp.Constraint], solver: str | None, optimum: Optimum, values: dict[int, Any]
     ) -> Result:
         figures = (float(optimum.value), float(optimum.gap), model.ball.size, optimum.price, model.reformulation.name)
-        return Result(*figures, values, model, Guarantee(model, constraints, solver, values))
+        return Result(*figures, bool(optimum.exact), values, model, Guarantee(model, constraints, solver, values))
+
+    @property
+    def lower_bound(self) -> float:
+        """No decision has a worst case below this."""
+        return self.value - self.gap
+
+    def _repr_html_(self) -> str:
+        decision = {v.name(): self[v] for v in self._model.loss.variables() if v.id in self._values}
+        figures = {"worst-case cost": self.value, "gap": self.gap, "radius": self.radius, "dual": self.reformulation}
+        return card("Optimal decision", decision | figures)
 
     def __getitem__(self, expression: cp.Expression) -> Array:
         if not isinstance(expression, cp.Expression):

@@ -16,7 +16,13 @@ from wdro.checks import Array
 from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError
 from wdro.solve.conic import Answer, Cone, Conic, audit
 
-TOLERANCE = 1e-11
+# Clarabel can lose its footing in the last digits, and then does better on another path. Programs arrive scaled.
+PATHS: tuple[dict[str, Any], ...] = (
+    {"tolerance": 1e-11},
+    {"tolerance": 1e-10, "equilibrate_enable": True, "static_regularization_constant": 1e-10},
+    {"tolerance": 1e-9, "max_step_fraction": 0.85},
+    {"tolerance": 1e-8, "equilibrate_enable": True},
+)
 BREACH = 1e-7  # the largest relative violation of a constraint that is accepted
 MAGNIFICATION = 1e3  # branch-and-bound solvers have absolute tolerances near 1e-6, so they get larger numbers
 TIGHT: dict[str, dict[str, Any]] = {
@@ -57,11 +63,17 @@ def _objective_size(program: Conic) -> float:
 
 
 def _continuous(program: Conic, solver: str | None) -> Answer:
-    x, slack, duals = _clarabel(program, TOLERANCE) if solver in (None, "CLARABEL") else _cvxpy(program, solver)
-    breach, gap = audit(program, x, slack, duals)
-    if not breach <= BREACH or not math.isfinite(gap):
+    own, answers = solver in (None, "CLARABEL"), []
+    for path in PATHS if own else PATHS[:1]:
+        x, slack, duals = _clarabel(program, **path) if own else _cvxpy(program, solver)
+        breach, gap = audit(program, x, slack, duals)
+        if breach <= BREACH and math.isfinite(gap):
+            answers.append(Answer(x, duals, gap))
+            if gap <= 1e-7 * max(1, abs(program.objective(x))):
+                break
+    if not answers:
         raise SolverError(f"{solver or 'Clarabel'} gave a point that breaks a constraint by {breach:.1e} of its size")
-    return Answer(x, duals, gap)
+    return min(answers, key=lambda answer: answer.gap)
 
 
 def _branch(program: Conic, solver: str | None) -> Answer:
@@ -98,9 +110,10 @@ def _branch(program: Conic, solver: str | None) -> Answer:
     return Answer(x, answer.duals, answer.gap + max(0.0, program.objective(x) - program.objective(found)))
 
 
-def _clarabel(program: Conic, tolerance: float) -> tuple[Array, Array, Array]:
+def _clarabel(program: Conic, tolerance: float, **options: Any) -> tuple[Array, Array, Array]:
     settings = clarabel.DefaultSettings()
-    settings.verbose = False
+    for name, value in {"verbose": False, "equilibrate_enable": False, **options}.items():
+        setattr(settings, name, value)
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
     size, quadratic = len(program.cost), program.quadratic
     if quadratic is None:

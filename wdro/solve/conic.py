@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -45,15 +46,15 @@ class Conic:
         """A number for each row, shared by the rows that must be scaled together."""
         first = self.kinds("zero", "nonneg")
         first[np.cumsum(self._sizes()) - self._sizes()] = True
-        return np.cumsum(first) - 1
+        return np.asarray(np.cumsum(first) - 1)
 
     def plus(self, gradient: Array, hessian: Any, around: Array) -> Conic:
         """Add a quadratic model to the objective."""
         quadratic = hessian if self.quadratic is None else hessian + self.quadratic
         return replace(self, cost=self.cost + gradient - hessian @ around, quadratic=quadratic)
 
-    def extended(self, cost: Array, matrix: Any, bound: Array) -> Conic:
-        """Add the inequalities matrix x ≤ bound, with any further columns that they have, and replace the cost."""
+    def extended(self, cost: Array, matrix: Any, bound: Array, cones: Sequence[Cone] = ()) -> Conic:
+        """Add rows, by default inequalities, with any further columns that they have, and replace the cost."""
         size = len(cost)
         wide = self.matrix.tocsr()
         wide.resize((len(self.bound), size))
@@ -61,7 +62,7 @@ class Conic:
         if quadratic is not None:
             quadratic = sparse.csc_array(quadratic, copy=True)
             quadratic.resize((size, size))
-        cones = (*self.cones, Cone("nonneg", len(bound))) if len(bound) else self.cones
+        cones = (*self.cones, *(cones or [Cone("nonneg", len(bound))]))
         lattice = np.concatenate([self.lattice, np.zeros(size - len(self.lattice))])
         stacked = sparse.vstack([wide, matrix], format="csr").tocsc()
         return Conic(cost, quadratic, stacked, np.concatenate([self.bound, bound]), cones, lattice)
@@ -79,6 +80,7 @@ class Answer:
     gap: float
 
 
+@np.errstate(all="ignore")  # a failed solve leaves infinities
 def audit(program: Conic, x: Array, slack: Array, duals: Array) -> tuple[float, float]:
     """Measure a solver's answer from its residuals alone: the worst relative breach of a row, and the gap."""
     residual = program.bound - program.matrix @ x - slack

@@ -5,49 +5,73 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from wdro.checks import Array
-from wdro.errors import SolverError
+from wdro.errors import SolverError, WdroError
 from wdro.losses.outer import Euclidean, Max
-from wdro.solve.conic import Answer, Conic
-from wdro.solve.merging import TOLERANCE, solve_merged
+from wdro.solve.conic import Answer, Cone, Conic
+from wdro.solve.merging import TOLERANCE, solve_merged, working_set_size
 from wdro.solve.newton import Model
 from wdro.solve.parts import Part
 
-STEPS = 100
-DAMPING = 1e-11
+STEPS = 60
+DAMPING = 1e-10
 SHARP = 1e-12  # the width at which a kink counts as not rounded
 
 
 def descend(conic: Conic, parts: Sequence[Part], x: Array, solver: str | None, breadth: float) -> Answer:
     """Start from a guess x. With smooth parts, the gap is the Newton decrement: an estimate, not a bound."""
     kinked = [part for part in parts if isinstance(part.outer, Max)]
-    smooth = [part for part in parts if not isinstance(part.outer, Max)]
-    if not smooth:
-        return solve_merged(conic, kinked, x, solver, breadth)
-    width = 1e-2
-    for count in range(STEPS):
+    damping, feasible = 1e-6, False
+    for _ in range(STEPS):
+        smooth, tips = _sorted_by_curvature([part for part in parts if not isinstance(part.outer, Max)], x)
         features = [part.features(x) for part in smooth]
-        local = Model(smooth, features, [width] * len(smooth), len(x)).program(conic, x, DAMPING)
-        answer = solve_merged(local, kinked, x, solver, breadth)
-        step, kinks = answer.x - x, [part.features(x) for part in kinked]
-        gain = -float(local.gradient(x + step / 2) @ step)
-        for part, before in zip(kinked, kinks, strict=True):
-            gain += float((part.outer.value(before) - part.outer.value(part.features(answer.x))) @ part.weights)
-        if count and gain <= TOLERANCE + answer.gap:
-            rounding = sum(_rounding(part, part.features(answer.x), width) for part in smooth)
-            if rounding <= 10 * TOLERANCE:
-                return Answer(answer.x, answer.duals, answer.gap + abs(gain) + rounding)
-            width /= 30
-        widths = [width] * len(smooth) + [SHARP] * len(kinked)
-        share = Model(smooth + kinked, features + kinks, widths, len(x)).search(conic, x, step)[0] if count else 1.0
+        local = Model(smooth, features, [SHARP] * len(smooth), len(x)).program(conic, x, damping) if smooth else conic
+        try:
+            exact = _with_cones(local, tips)
+            answer = solve_merged(exact, kinked, np.pad(x, (0, len(exact.cost) - len(x))), solver, breadth)
+        except WdroError:
+            if not smooth or damping >= 1:
+                raise
+            damping *= 1e3
+            continue
+        step, duals = answer.x[: len(x)] - x, answer.duals[: len(conic.bound)]
+        if not smooth:
+            return Answer(x + step, duals, answer.gap)
+        sharp = [*kinked, *tips]
+        gain = sum(part.value(x) - part.value(x + step) for part in sharp) - float(local.gradient(x + step / 2) @ step)
+        features += [part.features(x) for part in sharp]
+        whole = Model([*smooth, *sharp], features, [SHARP] * len(features), len(x))
+        share = whole.search(conic, x, step)[0] if feasible else 1.0
         x = x + share * step
+        if feasible and abs(gain) <= TOLERANCE + min(answer.gap, 1e-7) and damping <= 1e-6:
+            return Answer(x, duals, answer.gap + abs(gain))
+        feasible, damping = True, min(10 * damping, 1.0) if 0 < share < 0.1 else max(damping / 30, DAMPING)
     raise SolverError("Newton's method did not converge")
 
 
-def _rounding(part: Part, features: Array, width: float) -> float:
-    """What rounding off the tip of a Euclidean norm adds to the gap."""
-    if not isinstance(part.outer, Euclidean):
-        return 0.0
-    values = np.minimum(part.outer.value(features), width)
-    return float((values * (1 - values / width)) @ part.weights)
+def _sorted_by_curvature(parts: Sequence[Part], x: Array) -> tuple[list[Part], list[Part]]:
+    """Set apart the rows near the tip of a Euclidean norm, where no quadratic model holds. Few rows are all near."""
+    smooth, tips = [], []
+    for part in parts:
+        near = np.zeros(len(part), dtype=bool)
+        if isinstance(part.outer, Euclidean):
+            near = part.outer.value(part.features(x)) < (1e4 if len(part) <= working_set_size(part) else 1e-2)
+        smooth += [part.take(np.flatnonzero(~near)) if near.any() else part] * int(not near.all())
+        tips += [part.take(np.flatnonzero(near))] if near.any() else []
+    return smooth, tips
+
+
+def _with_cones(conic: Conic, parts: Sequence[Part]) -> Conic:
+    """Give each row of some Euclidean parts a variable that bounds its loss."""
+    for part in parts:
+        size, count, weight = len(conic.cost), len(part), part.outer.steepness(1.0)
+        values = weight * part.features(np.zeros(size))
+        spread = sparse.eye_array(size + count, format="csr")
+        slopes = [sparse.csr_array(part.design(weight * unit)) @ spread[part.columns] for unit in np.eye(len(values))]
+        by_row = np.arange((len(values) + 1) * count).reshape(-1, count).T.ravel()
+        matrix, bound = -sparse.vstack([spread[size:], *slopes], format="csr"), np.append(np.zeros(count), values)
+        cones = [Cone("soc", len(values) + 1)] * count
+        conic = conic.extended(np.append(conic.cost, part.weights), matrix[by_row], bound[by_row], cones)
+    return conic

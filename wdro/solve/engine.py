@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import numpy as np
 
 from wdro.checks import Array
 from wdro.distribution import Samples
-from wdro.errors import InfeasibleError, SolverError, UnboundedError
+from wdro.errors import InfeasibleError, SolverError, UnsupportedError, WdroError
 from wdro.losses import Loss
 from wdro.losses.expressions import shaped
 from wdro.losses.outer import Max
@@ -105,31 +106,47 @@ class _Search:
         self.geometry = Geometry(self.compiled.conic, own, guides, samples, reach, loss.labelled)
 
     def run(self) -> Solution:
-        start = self.geometry.start
-        frame = self.geometry.frame(start, self.geometry.margins(start).sum())
-        try:
-            best, frame = self._attempt(frame, cold=True)
-        except (InfeasibleError, UnboundedError, SolverError):
-            best, frame = self._rescue()
-        floor = 1e-6 * frame.unit
+        best, frame = self._first()
+        first_unit = frame.unit
         for _ in range(FRAMES - 1):
-            margin = self._margin(best.x)
-            if best.gap <= AIM * max(min(abs(best.objective), 100 * margin), margin / 10):
+            unit = min(self._margin(best.x), max(frame.unit, abs(best.objective)))
+            if best.gap <= AIM * max(min(abs(best.objective), 100 * unit), unit / 10):
                 break
             try:
-                attempt, frame = self._attempt(self.geometry.frame(best.x, margin or floor), cold=False)
-            except (InfeasibleError, UnboundedError, SolverError):
+                attempt, frame = self._attempt(self.geometry.frame(best.x, unit or 1e-6 * frame.unit), cold=False)
+            except WdroError:
                 break
-            if attempt.gap >= best.gap / 2:
-                best = min(best, attempt, key=lambda a: a.gap)
+            best, progress = min(best, attempt, key=lambda a: a.gap), attempt.gap < best.gap / 2
+            if not progress:
                 break
-            best = attempt
-        if not best.gap <= ACCEPTED * max(abs(best.objective), self._margin(best.x), 1e3 * floor):
+        size = max(abs(best.objective), np.clip(self._margin(best.x), first_unit / 1000, first_unit))
+        if not best.gap <= ACCEPTED * size:
             raise SolverError(
                 f"no answer passed the check: the best found has the value {best.objective:.6g}, which may be "
                 f"{best.gap:.1e} above the optimum. Look for huge constants in the constraints or the loss"
             )
         return Solution(*self.compiled.unpack(best.x, best.duals), best.objective, best.gap, frame.conic.lattice.any())
+
+    def _first(self) -> tuple[_Attempt, Frame]:
+        """Start where the data puts the decision. If that fails, the constraints may hold it somewhere far away."""
+        geometry, start = self.geometry, self.geometry.start
+        try:
+            unit = geometry.margin(start) or geometry.margin(start, nudged=True) or geometry.margin(0 * start)
+            return self._attempt(geometry.frame(start, unit), cold=True)
+        except WdroError as error:
+            failure = error
+        if isinstance(failure, UnsupportedError):
+            raise failure
+        frame = geometry.frame(start, 0)
+        x = frame.point(solve_conic(replace(frame.conic, cost=0 * frame.conic.cost, quadratic=None), self.solver).x)
+        for unit in (self._margin(x), 0):
+            with contextlib.suppress(WdroError):
+                attempt, frame = self._attempt(geometry.frame(x, unit), cold=True)
+                if attempt.gap <= 1e-4 * abs(attempt.objective):
+                    return attempt, frame
+        if isinstance(failure, InfeasibleError):
+            raise SolverError("the constraints can be met, but only just; loosen them a little")
+        raise failure
 
     def _attempt(self, frame: Frame, cold: bool) -> tuple[_Attempt, Frame]:
         parts, guess = frame.parts, np.zeros(len(frame.origin))
@@ -142,20 +159,12 @@ class _Search:
                 frame, guess = self.geometry.frame(x, margin), np.zeros(len(guess))
         answer = descend(frame.conic, frame.parts, guess, self.solver, 1 if large else math.inf)
         x = frame.point(answer.x)
-        rows = sum(float(part.outer.value(part.features(answer.x)) @ part.weights) for part in frame.parts)
+        rows = sum(part.value(answer.x) for part in frame.parts)
         objective = frame.unit * rows + self._fixed_cost(x)
         return _Attempt(x, answer.duals * frame.unit / frame.row_scales, objective, answer.gap * frame.unit), frame
-
-    def _rescue(self) -> tuple[_Attempt, Frame]:
-        """Let the constraints set the scale, in case they hold the decision far from where the data puts it."""
-        frame = self.geometry.frame(np.zeros(len(self.geometry.start)), 0)
-        plain = replace(frame.conic, cost=0 * frame.conic.cost, quadratic=None)
-        x = frame.point(solve_conic(plain, self.solver).x)
-        unit = max(self._margin(x), self.geometry.frame(x, 0).unit)
-        return self._attempt(self.geometry.frame(x, unit), cold=True)
 
     def _fixed_cost(self, x: Array) -> float:
         return self.compiled.conic.objective(x) + self.compiled.constant
 
     def _margin(self, x: Array) -> float:
-        return float(max(self.geometry.margins(x).sum(), 1e-3 * abs(self._fixed_cost(x))))
+        return float(max(self.geometry.margin(x), 1e-3 * abs(self._fixed_cost(x))))

@@ -60,7 +60,7 @@ class Geometry:
         summary = _Summary(samples, reach, labelled)
         rows = samples.with_values(samples.values, samples.probabilities)
         self._terms = [(term, rows.with_values(term.select(rows.values)), j, c) for term, j, c in terms]
-        self._glimpses = [(term.outer, term.select(summary.glimpse), j, c) for term, j, c in guides]
+        self._guides, self._glimpse, self._reach = guides, summary.glimpse, reach
         every = [*guides, *(item for item in terms if not any(item[0] is guide[0] for guide in guides))]
         self._outers = [term.outer for term, _, _ in every]
         self._shear, self.start = sparse.eye_array(self.size, format="csr"), np.zeros(self.size)
@@ -70,9 +70,10 @@ class Geometry:
         self._sheared = replace(conic, matrix=sparse.csc_array(conic.matrix @ self._shear))
         self._entries = Entries(self._sheared)
 
-    def margins(self, x: Array) -> Array:
-        """The margin of a typical row at x, for each guide."""
-        return np.array([_typical(outer, rows, j @ x + c) for outer, rows, j, c in self._glimpses])
+    def margin(self, x: Array, nudged: bool = False) -> float:
+        """The margin of a typical row at x, perhaps after the adversary's nudge, summed over the guides."""
+        rows = self._glimpse + self._reach if nudged else self._glimpse
+        return sum(_typical(term.outer, term.select(rows), j @ x + c) for term, j, c in self._guides)
 
     def frame(self, origin: Array, unit: float) -> Frame:
         """The frame around a point. A `unit` of zero is taken from the constraints."""
@@ -160,5 +161,6 @@ def _median(values: Array) -> Array:
 
 def _typical(outer: Outer, rows: Any, coefficients: Array) -> float:
     matrix = coefficients.reshape(-1, rows.shape[1] + 1)
-    margins = outer.margin(matrix[:, :-1] @ rows.T + matrix[:, -1:])
+    features = matrix[:, :-1] @ rows.T + matrix[:, -1:]
+    margins = outer.margin(np.where(np.abs(features) > 1e-14 * np.abs(matrix[:, :-1]) @ abs(rows).T, features, 0))
     return float(_median(margins)) or (float(_median(margins[margins > 0])) if margins.any() else 0.0)

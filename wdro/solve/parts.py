@@ -42,6 +42,9 @@ class Part:
     def features(self, x: Array) -> Array:
         return self._apply(self.jacobian @ x[self.columns] + self.constant)
 
+    def value(self, x: Array) -> float:
+        return float(self.outer.value(self.features(x)) @ self.weights)
+
     def change(self, step: Array) -> Array:
         """How the features change along a step of x."""
         return self._apply(self.jacobian @ step[self.columns])
