@@ -5,23 +5,34 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wdro import data, estimators, losses, models, plots, studies, transport
-    from wdro.ambiguity import Box, Ellipsoid, Polyhedron, WassersteinBall, mahalanobis
+    from wdro.ambiguity import Box, Ellipsoid, OutlierRobustBall, Polyhedron, WassersteinBall, mahalanobis
     from wdro.certificates import Certificate
     from wdro.distribution import Samples
     from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError, WdroError
     from wdro.filtering import Filtered, w2project
     from wdro.losses import Loss
-    from wdro.problem import Problem, Result, WorstCase, worst_case, worst_case_cvar, worst_case_expectation
+    from wdro.problem import (
+        ChanceConstraint,
+        Problem,
+        Result,
+        WorstCase,
+        chance_constraint,
+        worst_case,
+        worst_case_cvar,
+        worst_case_expectation,
+    )
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Box",
     "Certificate",
+    "ChanceConstraint",
     "Ellipsoid",
     "Filtered",
     "InfeasibleError",
     "Loss",
+    "OutlierRobustBall",
     "Polyhedron",
     "Problem",
     "Result",
@@ -33,6 +44,7 @@ __all__ = [
     "WdroError",
     "WorstCase",
     "data",
+    "chance_constraint",
     "estimators",
     "losses",
     "mahalanobis",

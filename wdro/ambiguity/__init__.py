@@ -2,6 +2,7 @@
 
 from wdro.ambiguity.ball import WassersteinBall
 from wdro.ambiguity.metric import mahalanobis
+from wdro.ambiguity.outlier_robust import OutlierRobustBall
 from wdro.ambiguity.supports import Box, Ellipsoid, Polyhedron
 
-__all__ = ["Box", "Ellipsoid", "Polyhedron", "WassersteinBall", "mahalanobis"]
+__all__ = ["Box", "Ellipsoid", "OutlierRobustBall", "Polyhedron", "WassersteinBall", "mahalanobis"]

@@ -95,12 +95,7 @@ class WassersteinBall:
 
     def obstacle(self, loss: Loss) -> str | None:
         """Why a decision for this loss on this ball has no certificate, if it has none."""
-        if loss.is_lipschitz:
-            return None
-        return (
-            "A squared loss has no Lipschitz constant: a few rows far out can change its mean by any amount, and a "
-            "bound on the variance does not rule them out. The Huber and absolute losses have certificates."
-        )
+        return next((term.outer.obstacle for term in loss.terms if not term.outer.is_lipschitz), None)
 
     def _check_support(self, labelled: bool) -> None:
         if self.support is not None:

@@ -20,7 +20,6 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.joining import MAX_COMBINATIONS, combinations, stacked_slopes
 from wdro.losses.loss import Term
-from wdro.losses.outer import Euclidean
 
 
 def lipschitz_expression(loss: Loss, metric: Metric) -> cp.Expression:
@@ -96,7 +95,7 @@ class _Group:
         return combinations([term.outer.asymptotes for term in self.terms if term.outer.asymptotes is not None])
 
     def _euclidean_weight(self) -> float:
-        weights = [term.outer.weight for term in self.terms if isinstance(term.outer, Euclidean)]
+        weights = [term.outer.steepness(1.0) for term in self.terms if term.outer.asymptotes is None]
         if weights and len(self.terms) > 1:
             raise UnsupportedError(
                 "a Euclidean-norm term shares movable columns with another term, and the slope of such a sum has no "

@@ -2,6 +2,7 @@
 
 from wdro.losses.families import cvar, hinge, linear, logistic, max_affine, mean_cvar, newsvendor, regression, separable
 from wdro.losses.loss import Loss
+from wdro.losses.two_stage import recourse
 
 __all__ = [
     "Loss",
@@ -12,6 +13,7 @@ __all__ = [
     "max_affine",
     "mean_cvar",
     "newsvendor",
+    "recourse",
     "regression",
     "separable",
 ]

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from numbers import Integral
+
 import cvxpy as cp
 import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.affine.binary_operators import BinaryOperator, DivExpression
 
+from wdro.checks import Array
 from wdro.losses.expressions import evaluate, generic_values, shaped, substituted
 from wdro.losses.loss import Term
 from wdro.losses.outer import Outer
 
 PRODUCTS = (BinaryOperator, cp.kron, cp.convolve)  # every other affine atom is linear in all its arguments at once
+
+
+def symbolic_row(dim: int) -> cp.Parameter:
+    if not isinstance(dim, Integral) or dim < 1:
+        raise ValueError(f"dim must be the number of columns in a row, not {dim!r}")
+    return cp.Parameter(dim, name="z")
 
 
 def reads(expression: cp.Expression, z: cp.Parameter) -> bool:
@@ -41,6 +50,11 @@ class Features:
         generic = generic_values([self._linear])
         self._pattern = np.column_stack([evaluate(self._linear, {**generic, z.id: unit}) for unit in np.eye(z.size)])
         self._constant = not generic.keys() - {z.id}
+
+    @property
+    def constant_slope(self) -> Array | None:
+        """The slope, if it holds only numbers."""
+        return self._pattern if self._constant else None
 
     def term(self, outer: Outer, entries: list[int]) -> Term:
         """A term of some entries, on the columns that they read."""

@@ -38,7 +38,7 @@ class Conditions:
             if not is_biaffine(constraint.expr, z):
                 raise UnsupportedError(f"{brief(constraint)} must be linear in z and, separately, in the variables")
         equal = np.concatenate([np.full(c.size, isinstance(c, cp.constraints.Equality)) for c in constraints])
-        words = tuple(word for c in constraints for word in [c.label or brief(c)] * c.size)
+        words = tuple(word for c in constraints for word in [brief(c)] * c.size)
         return Conditions(z, cp.hstack([shaped(c.expr, c.size) for c in constraints]), equal, words)
 
     def joined(self, more: Sequence[tuple[cp.Expression, str]]) -> Conditions:

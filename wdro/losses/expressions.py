@@ -51,6 +51,11 @@ def generic_values(expressions: Iterable[cp.Expression]) -> Values:
     return {leaf.id: rng.uniform(1, 2, leaf.shape) for e in expressions for leaf in e.variables() + e.parameters()}
 
 
+def brief(constraint: cp.Constraint) -> str:
+    text = constraint.label or " ".join(str(constraint).split())
+    return text if len(text) <= 100 else f"{text[:60]} ... {text[-35:]}"
+
+
 def _holds_expression(value: Any) -> bool:
     return any(map(_holds_expression, value)) if isinstance(value, list | tuple) else isinstance(value, cp.Expression)
 

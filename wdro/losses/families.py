@@ -15,6 +15,7 @@ from wdro.losses.expressions import affine, shaped
 from wdro.losses.joining import combinations, pieces_of, piecewise_linear, stacked_slopes
 from wdro.losses.loss import Loss, Term
 from wdro.losses.outer import ABSOLUTE, LINEAR, POSITIVE_PART, Euclidean, Huber, Max, Outer, Softplus
+from wdro.losses.two_stage import has_second_stage, tail_of
 
 
 def newsvendor(order: Any, holding: Any, backorder: Any) -> Loss:
@@ -128,11 +129,13 @@ def cvar(loss: Loss, tail: float) -> Loss:
     CVaR is min_t t + E[(loss − t)₊] / tail, so the result brings one variable of its own, the value at risk t.
     """
     tail = checks.share(tail, "tail")
+    at_risk = cp.Variable(name="value_at_risk")
+    if has_second_stage(loss) and not loss.helpers:
+        return replace(tail_of(loss, at_risk, tail), name=f"{loss.name} CVaR", helpers=(at_risk,))
     if not loss.terms or not piecewise_linear(loss.terms) or loss.helpers:
         raise UnsupportedError(f"CVaR has an exact form for piecewise-linear losses that hold no CVaR, unlike {loss}")
     pieces = combinations([pieces_of(term) for term in loss.terms])
     slope, columns = stacked_slopes(loss.terms)
-    at_risk = cp.Variable(name="value_at_risk")
     outer = Max(np.block([[pieces / tail, np.full((len(pieces), 1), 1 - 1 / tail)], [0 * pieces[0], 1]]))
     offset = cp.hstack([*(term.offset for term in loss.terms), at_risk])
     term = Term(outer, cp.vstack([slope, np.zeros(len(columns))]), offset, columns)

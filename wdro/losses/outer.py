@@ -35,6 +35,14 @@ class Outer(ABC):
     def is_lipschitz(self) -> bool:
         return True
 
+    @property
+    def obstacle(self) -> str:
+        """Why there is no certificate, if the function is not Lipschitz."""
+        return (
+            "A squared loss has no Lipschitz constant: a few rows far out can change its mean by any amount, and a "
+            "bound on the variance does not rule them out. The Huber and absolute losses have certificates."
+        )
+
     @abstractmethod
     def scaled(self, factor: float) -> Self: ...
 

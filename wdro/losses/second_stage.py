@@ -148,7 +148,9 @@ class SecondStage(Outer):
         slack = sparse.eye_array(len(self.words), format="csc")
         matrix = sparse.hstack([self.matrix, slack, -slack[:, self.equal]], format="csr")
         extra = np.ones(matrix.shape[1] - len(self.cost))
-        return replace(self, cost=np.append(0 * self.cost, extra), matrix=matrix, signed=np.append(self.signed, extra > 0))
+        return replace(
+            self, cost=np.append(0 * self.cost, extra), matrix=matrix, signed=np.append(self.signed, extra > 0)
+        )
 
     def _solver(self) -> Any:
         solver, (m, size), rows = highspy.Highs(), self.matrix.shape, self.matrix

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
 
 import cvxpy as cp
 import numpy as np
@@ -14,7 +13,7 @@ from cvxpy.atoms.elementwise.elementwise import Elementwise
 
 from wdro.checks import Array
 from wdro.errors import UnsupportedError
-from wdro.losses.biaffine import PRODUCTS, Features, is_biaffine, reads
+from wdro.losses.biaffine import PRODUCTS, Features, is_biaffine, reads, symbolic_row
 from wdro.losses.expressions import shaped
 from wdro.losses.joining import joined, piecewise_linear, stacked_slopes
 from wdro.losses.loss import Loss, Term
@@ -28,9 +27,7 @@ RULE = (
 
 
 def trace(f: Callable[[cp.Expression], cp.Expression], dim: int) -> Loss:
-    if not isinstance(dim, Integral) or dim < 1:
-        raise ValueError(f"dim must be the number of columns in a row, not {dim!r}")
-    z = cp.Parameter(dim, name="z")
+    z = symbolic_row(dim)
     expression = f(z)
     if not isinstance(expression, cp.Expression) or expression.size != 1:
         got = f"shape {expression.shape}" if isinstance(expression, cp.Expression) else repr(expression)

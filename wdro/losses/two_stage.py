@@ -13,7 +13,7 @@ from scipy import sparse
 
 from wdro.checks import Array
 from wdro.errors import UnsupportedError
-from wdro.losses.biaffine import Features
+from wdro.losses.biaffine import Features, is_biaffine
 from wdro.losses.conditions import Conditions
 from wdro.losses.expressions import evaluate, generic_values, shaped, substituted
 from wdro.losses.joining import stacked_slopes
@@ -160,8 +160,8 @@ class _Later:
     def split(self, expression: cp.Expression, place: str) -> tuple[Array, cp.Expression]:
         """The coefficients of y in a vector expression, and what is left at y = 0."""
         lifted = substituted(expression, self._places)
-        matrix = Features.constant_slope(lifted, self._y)
-        if matrix is None:
+        linear = is_biaffine(substituted(lifted, {v.id: np.ones(v.shape) for v in lifted.variables()}), self._y)
+        if not linear or (matrix := Features(lifted, self._y).constant_slope) is None:
             raise UnsupportedError(
                 f"{place} must be linear in the second-stage variables, with numbers as their coefficients: neither "
                 "z, a parameter nor a first-stage variable may multiply them"

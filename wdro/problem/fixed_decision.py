@@ -29,6 +29,8 @@ class WorstCase:
     attained : bool
         False if the supremum is only approached, by sending ever less mass ever farther. A mass of 1e-9 then
         stands in for the limit.
+    exact : bool
+        False if this is only the worst distribution that was found, as for some large second stages.
     """
 
     value: float
@@ -36,9 +38,11 @@ class WorstCase:
     weights: Array
     origins: Rows
     attained: bool
+    exact: bool = True
 
     def __repr__(self) -> str:
         note = "attained" if self.attained else "only approached, by sending ever less mass ever farther"
+        note = note if self.exact else "the worst found: a lower bound"
         return f"WorstCase(value={self.value:.6g} on {len(self.weights):,} points, {note})"
 
 
@@ -73,4 +77,4 @@ def distribution(frozen: Loss, ball: WassersteinBall) -> WorstCase:
     points.columns = ball.center.columns
     origins = np.flatnonzero(data.kept & (data.source.weights > 0))[plan.origins]
     value = float(plan.weights @ frozen.on_lifted(plan.points))
-    return WorstCase(value, points.table(), plan.weights, origins, plan.attained)
+    return WorstCase(value, points.table(), plan.weights, origins, plan.attained, plan.exact)

@@ -13,6 +13,7 @@ from wdro.certificates import Error
 from wdro.distribution import Samples
 from wdro.errors import InfeasibleError, UnboundedError
 from wdro.losses import Loss
+from wdro.losses.expressions import brief
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
 from wdro.solve import Solution, minimize
@@ -81,7 +82,7 @@ class Model:
                 middle = (low + high) // 2
                 low, high = (middle, high) if feasible(needed + suspects[:middle]) else (low, middle)
             needed, suspects = [suspects[low], *needed], suspects[:low]
-        listed = "; ".join(f"constraints[{i}], {_brief(constraints[i])}" for i in needed)
+        listed = "; ".join(f"constraints[{i}], {brief(constraints[i])}" for i in needed)
         rest = " and others" * feasible(needed)
         return f"the problem is infeasible: within its variables' own bounds, no decision meets {listed}{rest}"
 
@@ -93,10 +94,5 @@ def flattened(constraints: Any) -> list[cp.Constraint]:
     if not isinstance(constraints, cp.Constraint):
         raise TypeError(f"constraints must be cvxpy constraints, not {constraints!r}")
     if not constraints.is_dcp():
-        raise ValueError(f"the constraint {_brief(constraints)} is not convex by cvxpy's DCP rules")
+        raise ValueError(f"the constraint {brief(constraints)} is not convex by cvxpy's DCP rules")
     return [constraints]
-
-
-def _brief(constraint: cp.Constraint) -> str:
-    text = " ".join(str(constraint).split())
-    return text if len(text) <= 100 else f"{text[:60]} ... {text[-35:]}"

@@ -86,12 +86,13 @@ class Problem:
         """Say in a few lines what will be solved, and how."""
         data, reformulation = self.ball.filtered, self._model.reformulation
         filtered = f"{data.kept.sum():,} of {len(data.kept):,} kept, at a contamination of {data.contamination:g}"
+        status = "exact" if reformulation.is_exact(self.loss, self.ball) else "may give only bounds"
         lines = {
             "Loss": f"{self.loss}, of rank {self.loss.rank}",
             "Rows": filtered if data.contamination else f"{len(self.ball.center):,}, unfiltered",
             "Ball": repr(self.ball),
             "Constraints": str(len(self.constraints)),
-            "Dual": f"{reformulation.name} (exact): {reformulation.identity}",
+            "Dual": f"{reformulation.name} ({status}): {reformulation.identity}",
             "Method": reformulation.method(self.loss, self.ball),
         }
         return "\n".join(f"{name + ':':<13}{text}" for name, text in lines.items())

@@ -13,6 +13,9 @@ from wdro.reformulations.cutting_planes import CuttingPlanes
 from wdro.reformulations.label_flips import LabelFlips
 from wdro.reformulations.least_squares import LeastSquares
 from wdro.reformulations.lipschitz_penalty import LipschitzPenalty
+from wdro.reformulations.outlier_robust import OutlierRobust
+from wdro.reformulations.recourse_cuts import RecourseCuts
+from wdro.reformulations.recourse_vertices import RecourseVertices
 from wdro.reformulations.row_multipliers import RowMultipliers
 from wdro.reformulations.sample_average import SampleAverage
 from wdro.reformulations.shifted_feature import ShiftedFeature
@@ -21,6 +24,9 @@ from wdro.reformulations.shifted_pieces import ShiftedPieces
 __all__ = ["REFORMULATIONS", "Program", "Reformulation", "choose"]
 
 REFORMULATIONS: tuple[Reformulation, ...] = (
+    RecourseVertices(),
+    RecourseCuts(),
+    OutlierRobust(),
     LipschitzPenalty(),
     SampleAverage(),
     LabelFlips(),

@@ -58,6 +58,7 @@ class Optimum:
     value: float
     gap: float
     price: float | None
+    exact: bool = True  # or else `value` and `value` − `gap` are only bounds
 
 
 class Reformulation(ABC):
@@ -78,6 +79,10 @@ class Reformulation(ABC):
 
     def check(self, loss: Loss, ball: WassersteinBall) -> None:  # noqa: B027
         """Refuse at once a program that is past a size limit."""
+
+    def is_exact(self, loss: Loss, ball: WassersteinBall) -> bool:
+        """Whether `optimize` is expected to find the optimum, rather than bounds on it."""
+        return True
 
     def method(self, loss: Loss, ball: WassersteinBall) -> str:
         """How the program is solved, in words."""

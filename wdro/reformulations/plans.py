@@ -21,6 +21,7 @@ class Plan:
     weights: Array
     origins: Rows
     attained: bool = True
+    exact: bool = True  # or else it is only the worst that was found
 
     @staticmethod
     def still(samples: Samples) -> Plan:
