@@ -34,6 +34,10 @@ class Term:
         """The features of each row, at the values that the variables hold."""
         return np.asarray(evaluate(self.slope, {}) @ self.select(rows).T + evaluate(self.offset, {})[:, None])
 
+    def coefficients(self) -> cp.Expression:
+        """The slope, with the offset as a last column."""
+        return cp.hstack([self.slope, shaped(self.offset, self.offset.size, 1)])
+
     def feature_expression(self, rows: Any) -> cp.Expression:
         return self.slope @ self.select(rows).T + shaped(self.offset, self.offset.size, 1) @ np.ones((1, rows.shape[0]))
 

@@ -14,8 +14,8 @@ import numpy as np
 from wdro import checks
 from wdro.ambiguity import OutlierRobustBall, WassersteinBall
 from wdro.checks import Array, Mask
-from wdro.distribution import Samples, as_samples
-from wdro.errors import InfeasibleError, UnboundedError, UnsupportedError
+from wdro.distribution import as_samples
+from wdro.errors import InfeasibleError, UnsupportedError
 from wdro.losses import Loss, cvar
 from wdro.losses.biaffine import Features
 from wdro.losses.conditions import Conditions
@@ -24,9 +24,7 @@ from wdro.losses.loss import Term
 from wdro.losses.outer import Max
 from wdro.problem.model import Model, flattened
 from wdro.reformulations.chance import MixedIntegerForm, lengths
-from wdro.solve.backends import solve_conic
-from wdro.solve.compiling import Compiled
-from wdro.solve.frame import Geometry
+from wdro.solve import Extremes
 
 ROUNDING = 1e-7  # an excess this small, relative to the numbers that it is the difference of, is a solver's noise
 
@@ -144,24 +142,12 @@ def _ranges(given: Sequence[cp.Constraint], expression: cp.Expression) -> Array:
     """The lowest and highest value of each entry, with integers relaxed."""
     if any(constraint.parameters() for constraint in given):
         raise UnsupportedError("a big-M cannot follow a parameter in `given`; use the widest value that it will take")
-    compiled = Compiled(cp.Constant(0.0), given, [expression])
-    ((jacobian, constant),), relaxed = compiled.readings, replace(compiled.conic, lattice=0 * compiled.conic.lattice)
-    frame = Geometry(relaxed, [], [], Samples([0.0]), np.zeros(1), False).frame(np.zeros(len(relaxed.cost)), 0)
-
-    def highest(direction: Array) -> float:
-        if not direction.any() or not len(relaxed.bound):
-            return math.inf if direction.any() else 0.0
-        try:
-            answer = solve_conic(replace(frame.conic, cost=-direction))
-        except UnboundedError:
-            return math.inf
-        except InfeasibleError:
-            raise InfeasibleError("no decision meets the constraints in `given`") from None
-        return float(direction @ answer.x + answer.gap)
-
-    directions = (jacobian @ frame.basis).toarray()
-    ranges = [[sign * highest(sign * direction) for direction in directions] for sign in (-1, 1)]
-    return np.reshape(ranges + constant, (2, *expression.shape))
+    extremes = Extremes(expression, given)
+    try:
+        ranges = [[sign * extremes.highest(sign * unit) for unit in np.eye(expression.size)] for sign in (-1, 1)]
+    except InfeasibleError:
+        raise InfeasibleError("no decision meets the constraints in `given`") from None
+    return np.reshape(ranges, (2, *expression.shape))
 
 
 def _margins(term: Term, rows: Any) -> Array:

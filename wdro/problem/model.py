@@ -16,7 +16,7 @@ from wdro.losses import Loss
 from wdro.losses.expressions import brief
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
-from wdro.solve import Solution, minimize
+from wdro.solve import Solution, Summary, minimize
 
 CONFIDENCE = 0.95  # of the default radius
 
@@ -45,11 +45,11 @@ class Model:
         return self.reformulation.build(self.loss, self.ball)
 
     def minimizer(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None) -> Minimize:
-        samples, reach = self.lifted(), self.ball.size * self.ball.metric.reach
+        summary = Summary(self.lifted(), self.ball.size * self.ball.metric.reach, self.loss.labelled)
 
         def solve(program: Program) -> Solution:
             every = [*constraints, *program.constraints]
-            return minimize(program.loss, every, samples, guide=self.loss, reach=reach, solver=solver)
+            return minimize(program.loss, every, summary, guide=self.loss, solver=solver)
 
         return solve
 
@@ -66,9 +66,11 @@ class Model:
     def _conflict(self, constraints: Sequence[cp.Constraint], solver: str | None) -> str:
         """Name a set of constraints that conflict, none of which can be spared."""
 
+        no_rows = Summary(Samples([0.0]))
+
         def feasible(numbers: Iterable[int]) -> bool:
             try:
-                minimize(Loss((), self.loss.dim), [constraints[i] for i in numbers], self.ball.center, solver=solver)
+                minimize(Loss((), 1), [constraints[i] for i in numbers], no_rows, solver=solver)
             except InfeasibleError:
                 return False
             return True

@@ -78,7 +78,7 @@ class _Master:
     def program(self) -> Program:
         constraints = list(self._budget.constraints)
         for index, (block, cuts) in enumerate(zip(self._blocks, self._cuts, strict=True)):
-            table = cp.hstack([block.slope, shaped(block.offset, block.offset.size, 1)])
+            table = block.coefficients()
             terms = cp.hstack([shaped(table, table.size), -self._budget.cost])
             constraints.append(np.vstack(cuts) @ terms <= self._level[index][np.tile(np.arange(GROUPS), len(cuts))])
         return Program(rewritten(self._loss, self._ball, extra=cp.sum(self._level) + self._budget.cost), constraints)

@@ -13,15 +13,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from wdro.checks import Array
-from wdro.distribution import Samples
+from wdro.checks import Array, Rows
 from wdro.losses.loss import Term
-from wdro.losses.outer import Outer
 from wdro.solve.conic import Conic
-from wdro.solve.parts import Part
+from wdro.solve.parts import Part, Reading
 from wdro.solve.scaling import Entries, reciprocal
-
-GLIMPSE = 512  # rows that suffice for a median
+from wdro.solve.summary import Summary, median
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +34,7 @@ class Frame:
 
     def point(self, u: Array) -> Array:
         x = self.origin + self.basis @ u
-        return np.where(self.conic.lattice > 0, np.round(x), x)
+        return np.asarray(np.where(self.conic.lattice > 0, np.round(x), x))
 
 
 class Geometry:
@@ -47,33 +44,28 @@ class Geometry:
     into its constraints; they set the origin and the unit.
     """
 
-    def __init__(
-        self,
-        conic: Conic,
-        terms: Sequence[tuple[Term, Any, Array]],
-        guides: Sequence[tuple[Term, Any, Array]],
-        samples: Samples,
-        reach: Array,
-        labelled: bool,
-    ) -> None:
-        self.conic, self.size = conic, len(conic.cost)
-        summary = _Summary(samples, reach, labelled)
-        rows = samples.with_values(samples.values, samples.probabilities)
-        self._terms = [(term, rows.with_values(term.select(rows.values)), j, c) for term, j, c in terms]
-        self._guides, self._glimpse, self._reach = guides, summary.glimpse, reach
-        every = [*guides, *(item for item in terms if not any(item[0] is guide[0] for guide in guides))]
-        self._outers = [term.outer for term, _, _ in every]
+    def __init__(self, conic: Conic, terms: Sequence[Reading], guides: Sequence[Reading], summary: Summary) -> None:
+        self.conic, self.terms, self.summary, self.size = conic, terms, summary, len(conic.cost)
+        self._guides, self._every = guides, list(dict.fromkeys([*guides, *terms]))
+        samples = summary.samples
+        self._rows = [samples.with_values(r.term.select(samples.values), samples.probabilities) for r in terms]
         self._shear, self.start = sparse.eye_array(self.size, format="csr"), np.zeros(self.size)
         self._responses = np.zeros((0, self.size))
-        if every:
-            self._measure(every, len(guides), summary)
+        if self._every:
+            self._measure()
         self._sheared = replace(conic, matrix=sparse.csc_array(conic.matrix @ self._shear))
         self._entries = Entries(self._sheared)
 
     def margin(self, x: Array, nudged: bool = False) -> float:
         """The margin of a typical row at x, perhaps after the adversary's nudge, summed over the guides."""
-        rows = self._glimpse + self._reach if nudged else self._glimpse
-        return sum(_typical(term.outer, term.select(rows), j @ x + c) for term, j, c in self._guides)
+        return sum(self.term_margin(guide, x, nudged) for guide in self._guides)
+
+    def term_margin(self, reading: Reading, x: Array, nudged: bool = False) -> float:
+        rows = self.summary.glimpse + self.summary.reach if nudged else self.summary.glimpse
+        features = reading.features(rows, x)
+        rounding = 1e-14 * np.abs(reading.coefficients(x)[:, :-1]) @ abs(reading.term.select(rows)).T
+        margins = reading.term.outer.margin(np.where(np.abs(features) > rounding, features, 0))
+        return float(median(margins)) or (float(median(margins[margins > 0])) if margins.any() else 0.0)
 
     def frame(self, origin: Array, unit: float) -> Frame:
         """The frame around a point. A `unit` of zero is taken from the constraints."""
@@ -94,16 +86,19 @@ class Geometry:
         quadratic = None if self.conic.quadratic is None else basis.T @ (self.conic.quadratic / unit) @ basis
         lattice = self.conic.lattice / scales
         conic = Conic(gradient * scales / unit, quadratic, matrix, shifted.bound / rows, shifted.cones, lattice)
-        parts = [Part.compact(t.outer.scaled(1 / unit), r, j @ basis, j @ origin + c) for t, r, j, c in self._terms]
+        parts = [
+            Part.compact(r.term.outer.scaled(1 / unit), table, r.jacobian @ basis, r.coefficients(origin).ravel())
+            for r, table in zip(self.terms, self._rows, strict=True)
+        ]
         return Frame(conic, parts, origin, basis, unit, rows)
 
     def _response(self, unit: float) -> Array:
         """The change of the loss per step of each entry of x."""
-        return np.asarray(np.array([outer.steepness(unit) for outer in self._outers]) @ self._responses)
+        return np.asarray(np.array([r.term.outer.steepness(unit) for r in self._every]) @ self._responses)
 
-    def _measure(self, terms: Sequence[tuple[Term, Any, Array]], guides: int, summary: _Summary) -> None:
-        jacobian = sparse.vstack([j for _, j, _ in terms], format="csr")
-        to_levels, to_spread, owner = summary.maps([term for term, _, _ in terms])
+    def _measure(self) -> None:
+        jacobian, guides = sparse.vstack([r.jacobian for r in self._every], format="csr"), len(self._guides)
+        to_levels, to_spread, owner = _maps([r.term for r in self._every], self.summary)
         levels, varying = to_levels @ jacobian, to_spread @ abs(jacobian)
         guiding = levels[owner < guides]
         intercepts = np.flatnonzero((abs(guiding).sum(axis=0) > 0) & (varying.sum(axis=0) == 0))
@@ -111,7 +106,7 @@ class Geometry:
             block = guiding[:, intercepts].toarray()
             lengths = np.abs(block).max(axis=0)
             inverse = np.linalg.pinv(block / lengths) / lengths[:, None]
-            constants = to_levels @ np.concatenate([c for _, _, c in terms])
+            constants = to_levels @ np.concatenate([r.constant for r in self._every])
             self.start[intercepts] = -inverse @ constants[owner < guides]
             absorbed = sparse.coo_array(sparse.csr_array(inverse) @ guiding)
             real = ~np.isin(absorbed.col, intercepts) & (self.conic.lattice[intercepts[absorbed.row]] == 0)
@@ -121,46 +116,21 @@ class Geometry:
         self._responses = varying + by_term @ abs(levels @ self._shear)
 
 
-class _Summary:
-    """The centre and spread of each column."""
+def _maps(terms: Sequence[Term], summary: Summary) -> tuple[Any, Any, Rows]:
+    """Matrices that take the terms' stacked coefficients to each feature's levels, and to each term's variation.
 
-    def __init__(self, samples: Samples, reach: Array, labelled: bool) -> None:
-        self.glimpse = samples.values[np.linspace(0, len(samples) - 1, min(GLIMPSE, len(samples))).astype(np.intp)]
-        self.labelled = labelled
-        if sparse.issparse(samples.values):
-            self.centre, spread = np.zeros(samples.dim), samples.probabilities @ abs(samples.values)
-        else:
-            self.centre = _median(self.glimpse * self.glimpse[:, -1:] if labelled else self.glimpse)
-            spread = sum(
-                samples.probabilities[rows] @ np.abs(block - (block[:, -1:] if labelled else 1) * self.centre)
-                for rows, block in samples.blocks()
-            )
-        self.spread = spread + reach
-
-    def maps(self, terms: Sequence[Term]) -> tuple[Any, Any, Any]:
-        """Matrices that take the terms' stacked coefficients to each feature's levels, and to each term's variation.
-
-        A feature's level is its value at the centre. With a label it has two: one changes sign with the label.
-        Also returns the term that owns each level.
-        """
-        centre = np.concatenate([np.tile(np.append(self.centre[t.columns], 1), t.offset.size) for t in terms])
-        spread = np.concatenate([np.tile(np.append(self.spread[t.columns], 0), t.offset.size) for t in terms])
-        owner = np.repeat(np.arange(len(terms)), [term.offset.size for term in terms])
-        widths = np.array([len(term.columns) + 1 for term in terms])[owner]
-        level, entry = np.repeat(np.arange(len(owner)), widths), np.arange(len(centre))
-        to_spread = sparse.csr_array((spread, (owner[level], entry)))
-        if self.labelled:
-            level[np.cumsum(widths) - 1] += len(owner)
-            owner = np.tile(owner, 2)
-        return sparse.csr_array((centre, (level, entry))), to_spread, owner
-
-
-def _median(values: Array) -> Array:
-    return np.asarray(np.partition(values, len(values) // 2, axis=0)[len(values) // 2])
-
-
-def _typical(outer: Outer, rows: Any, coefficients: Array) -> float:
-    matrix = coefficients.reshape(-1, rows.shape[1] + 1)
-    features = matrix[:, :-1] @ rows.T + matrix[:, -1:]
-    margins = outer.margin(np.where(np.abs(features) > 1e-14 * np.abs(matrix[:, :-1]) @ abs(rows).T, features, 0))
-    return float(_median(margins)) or (float(_median(margins[margins > 0])) if margins.any() else 0.0)
+    A feature's level is its value at the centre. With a label it has two: one changes sign with the label.
+    Also returns the term that owns each level.
+    """
+    centre, spread = (
+        np.concatenate([np.tile(np.append(by_column[t.columns], last), t.offset.size) for t in terms])
+        for by_column, last in ((summary.centre, 1), (summary.spread + summary.reach, 0))
+    )
+    owner = np.repeat(np.arange(len(terms)), [term.offset.size for term in terms])
+    widths = np.array([len(term.columns) + 1 for term in terms])[owner]
+    level, entry = np.repeat(np.arange(len(owner)), widths), np.arange(len(centre))
+    to_spread = sparse.csr_array((spread, (owner[level], entry)))
+    if summary.labelled:
+        level[np.cumsum(widths) - 1] += len(owner)
+        owner = np.tile(owner, 2)
+    return sparse.csr_array((centre, (level, entry))), to_spread, owner

@@ -11,7 +11,29 @@ from scipy import sparse
 
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
+from wdro.losses.loss import Term
 from wdro.losses.outer import Outer
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A term whose coefficients, flattened by rows, are jacobian @ x + constant."""
+
+    term: Term
+    jacobian: sparse.csr_array
+    constant: Array
+
+    def coefficients(self, x: Array) -> Array:
+        return np.asarray(self.jacobian @ x + self.constant).reshape(self.term.offset.size, -1)
+
+    def features(self, table: Any, x: Array) -> Array:
+        matrix = self.coefficients(x)
+        return np.asarray(matrix[:, :-1] @ self.term.select(table).T + matrix[:, -1:])
+
+    def varying_columns(self) -> Rows:
+        """The columns of the data whose slope depends on x."""
+        entries = np.diff(self.jacobian.indptr).reshape(self.term.offset.size, -1)
+        return self.term.columns[entries[:, :-1].any(axis=0)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 
 from wdro.checks import Array
-from wdro.distribution import Samples
-from wdro.errors import WdroError
-from wdro.solve.backends import solve_conic
-from wdro.solve.compiling import Compiled
-from wdro.solve.frame import Geometry
+from wdro.errors import UnboundedError, WdroError
+from wdro.solve.extremes import Extremes
 
 
 def row_length_bounds(matrix: cp.Expression, constraints: Sequence[cp.Constraint]) -> Array:
@@ -27,16 +24,12 @@ def row_length_bounds(matrix: cp.Expression, constraints: Sequence[cp.Constraint
         variable.domain or variable.attributes["boolean"] for variable in matrix.variables()
     ):
         return unbounded
-    compiled = Compiled(cp.Constant(0.0), constraints, [matrix])
-    ((jacobian, constant),), relaxed = compiled.readings, replace(compiled.conic, lattice=0 * compiled.conic.lattice)
-    frame = Geometry(relaxed, [], [], Samples([0.0]), np.zeros(1), False).frame(np.zeros(len(relaxed.cost)), 0)
-    jacobian = jacobian @ frame.basis
+    extremes = Extremes(matrix, constraints)
 
     def largest(mixture: Array) -> float:
-        if not (direction := mixture @ jacobian).any():
-            return float(mixture @ constant)
-        answer = solve_conic(replace(frame.conic, cost=-direction))
-        return float(mixture @ constant + direction @ answer.x + answer.gap)
+        if math.isinf(bound := extremes.highest(mixture)):
+            raise UnboundedError
+        return bound
 
     def placed(row: int, entries: Array) -> Array:
         return np.concatenate([np.zeros(row * len(entries)), entries, np.zeros(matrix.size - (row + 1) * len(entries))])

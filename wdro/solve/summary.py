@@ -1,0 +1,52 @@
+"""Where the rows lie: the centre and spread of each column, and the rows that are far from it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from wdro.checks import Array, Rows
+from wdro.distribution import Samples
+
+GLIMPSE = 512  # rows that suffice for a median
+FAR = 1e4  # typical deviations
+
+
+class Summary:
+    """`samples` are lifted, so with a label their centre changes sign with it. `reach` is the adversary's."""
+
+    def __init__(self, samples: Samples, reach: Array | float = 0.0, labelled: bool = False) -> None:
+        self.samples, self.reach, self.labelled = samples, reach, labelled
+        self.glimpse = samples.values[np.linspace(0, len(samples) - 1, min(GLIMPSE, len(samples))).astype(np.intp)]
+        if sparse.issparse(samples.values):
+            self.centre, self.spread = np.zeros(samples.dim), samples.probabilities @ abs(samples.values)
+        else:
+            self.centre = median(self.glimpse * self.glimpse[:, -1:] if labelled else self.glimpse)
+            self.spread = sum(samples.probabilities[rows] @ self._deviations(block) for rows, block in samples.blocks())
+
+    def far_rows(self, columns: Rows) -> tuple[Rows, Array]:
+        """The rows so far out in some columns that they dominate their spread, and stand-ins nearer the centre."""
+        nothing = np.zeros(0, dtype=np.intp), np.zeros((0, self.samples.dim))
+        if sparse.issparse(self.glimpse):
+            return nothing
+        deviations = np.sort(self._deviations(self.glimpse)[:, columns], axis=0)
+        typical = deviations[(len(deviations) - 1 + (deviations == 0).sum(axis=0)) // 2, np.arange(len(columns))]
+        if not (swamped := (typical > 0) & (self.spread[columns] > FAR / 100 * typical)).any():
+            return nothing
+        distances = (self._deviations(self.samples.values)[:, columns[swamped]] / typical[swamped]).max(axis=1)
+        rows = np.flatnonzero(distances > FAR)
+        far = self.samples.dense(rows)
+        return rows, self._centres(far) + (far - self._centres(far)) * (FAR / distances[rows, None])
+
+    def _centres(self, rows: Array) -> Array:
+        return rows[:, -1:] * self.centre if self.labelled else self.centre
+
+    def _deviations(self, rows: Array) -> Array:
+        deviations = rows - self._centres(rows)
+        return np.abs(deviations, out=deviations)
+
+
+def median(values: Array) -> Any:
+    return np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
