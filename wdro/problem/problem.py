@@ -9,6 +9,7 @@ import cvxpy as cp
 from wdro.ambiguity import WassersteinBall
 from wdro.errors import UnsupportedError
 from wdro.losses import Loss
+from wdro.problem.chance import ChanceConstraint
 from wdro.problem.model import Model, flattened
 from wdro.problem.result import Result
 
@@ -39,6 +40,7 @@ class Problem:
 
     def __init__(self, loss: Loss, ball: WassersteinBall, constraints: Any = ()) -> None:
         self.constraints = flattened(constraints)
+        self.chance_constraints = _chance_constraints(constraints)
         self._model = Model(loss, ball)
         self.loss, self.ball = loss, self._model.ball
 
@@ -96,3 +98,10 @@ class Problem:
             "Method": reformulation.method(self.loss, self.ball),
         }
         return "\n".join(f"{name + ':':<13}{text}" for name, text in lines.items())
+
+
+def _chance_constraints(constraints: Any) -> list[ChanceConstraint]:
+    if isinstance(constraints, ChanceConstraint):
+        return [constraints]
+    nested = constraints if isinstance(constraints, list | tuple) else ()
+    return [chance for entry in nested for chance in _chance_constraints(entry)]
