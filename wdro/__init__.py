@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wdro import data, estimators, losses, models, plots, studies, transport
     from wdro.ambiguity import Box, Ellipsoid, OutlierRobustBall, Polyhedron, WassersteinBall, mahalanobis
-    from wdro.certificates import Certificate
+    from wdro.certificates import Certificate, RobustMean, robust_mean
     from wdro.distribution import Samples
     from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError, WdroError
     from wdro.filtering import Filtered, w2project
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Result,
         WorstCase,
         chance_constraint,
+        wasserstein_regularizer,
         worst_case,
         worst_case_cvar,
         worst_case_expectation,
@@ -36,6 +37,7 @@ __all__ = [
     "Polyhedron",
     "Problem",
     "Result",
+    "RobustMean",
     "Samples",
     "SolverError",
     "UnboundedError",
@@ -50,9 +52,11 @@ __all__ = [
     "mahalanobis",
     "models",
     "plots",
+    "robust_mean",
     "studies",
     "transport",
     "w2project",
+    "wasserstein_regularizer",
     "worst_case",
     "worst_case_cvar",
     "worst_case_expectation",

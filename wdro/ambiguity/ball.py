@@ -14,6 +14,7 @@ from wdro.ambiguity.supports import Box, Support
 from wdro.distribution import Samples, as_samples
 from wdro.filtering import Filtered
 from wdro.losses import Loss
+from wdro.losses.outer import Huber
 
 
 class WassersteinBall:
@@ -95,7 +96,9 @@ class WassersteinBall:
 
     def obstacle(self, loss: Loss) -> str | None:
         """Why a decision for this loss on this ball has no certificate, if it has none."""
-        return next((term.outer.obstacle for term in loss.terms if not term.outer.is_lipschitz), None)
+        stated = self.filtered.stated_covariance is not None  # it bounds the mean of a square
+        steep = (term.outer for term in loss.terms if not term.outer.is_lipschitz)
+        return next((outer.obstacle for outer in steep if not (stated and isinstance(outer, Huber))), None)
 
     def _check_support(self, labelled: bool) -> None:
         if self.support is not None:

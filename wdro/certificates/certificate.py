@@ -7,20 +7,18 @@ import textwrap
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from wdro.certificates.error import Error
+from wdro.certificates.tails import Tails
+from wdro.display import card
 from wdro.filtering import Filtered
 
 Basis = Literal["proved", "stated", "estimated"]
 
-
-@dataclass(frozen=True)
-class Rivals:
-    """The decisions that the excess risk is measured against: those with a Lipschitz constant up to `lipschitz`."""
-
-    lipschitz: float
-    in_ball: float  # a bound on how much a rival's worst case exceeds its mean loss, per unit of radius
-    basis: Basis
-    words: str
+TERMS = {
+    "hidden_outliers": "bad rows that may remain",
+    "lost_rows": "good rows that may be lost",
+    "perturbation": "small errors in all rows",
+    "sampling": "sampling error",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,12 +28,12 @@ class Certificate:
     Attributes
     ----------
     risk_bound : float
-        A bound on the decision's true expected loss.
+        A bound on the decision's true expected loss. It is at most `mean_loss` + `tau` · `fitted_lipschitz`.
     excess_risk : float
-        A bound on how far that exceeds the true expected loss of any rival decision. With order 1, no support
-        and the default radius it is 2 · `lipschitz` · `tau`.
+        A bound on how far that exceeds the true expected loss of any of the `rivals`. With order 1, no support
+        and the default radius it is 2 · `lipschitz` · `tau`, or more if the ball pins a column that the loss reads.
     tau : float
-        A bound on the distance from the kept rows to the true distribution: the sum of `terms`.
+        How far the kept rows may be from the true distribution, as far as this loss can tell: the sum of `terms`.
     lipschitz, fitted_lipschitz : float
         The Lipschitz constants of the rivals, and of the decision itself.
     terms : dict
@@ -43,8 +41,17 @@ class Certificate:
     basis : dict
         For each term and for "lipschitz", whether it is "proved", "stated" by the user or "estimated".
     assumptions : tuple of str
+        What the bounds rest on. A bound that does not exist is infinite, and the first of these says why.
     mean_loss, radius, confidence, rank
         The loss on the kept rows, and the settings that the bounds hold for.
+
+    Examples
+    --------
+    >>> import cvxpy as cp, wdro
+    >>> loss = wdro.losses.newsvendor(cp.Variable(), holding=1, backorder=3)
+    >>> certificate = wdro.Problem(loss, wdro.WassersteinBall(range(100))).solve().certificate()
+    >>> round(certificate.risk_bound), round(certificate.excess_risk / certificate.tau)
+    (63, 6)
     """
 
     excess_risk: float
@@ -63,86 +70,55 @@ class Certificate:
 
     def __repr__(self) -> str:
         if math.isinf(self.risk_bound):
-            return "\n".join(map(_wrapped, ["No guarantee.", *self.assumptions]))
-        names = {"hidden_outliers": "bad rows that may remain", "lost_rows": "good rows that may be lost"}
-        names |= {"perturbation": "small errors in all rows", "sampling": "sampling error"}
-        parts = [f"{names[name]} {_figure(size)} ({self.basis[name]})" for name, size in self.terms.items() if size]
+            return _wrapped(" ".join(["No guarantee.", *self.assumptions]))
+        risk, mean, assumptions = _figure(self.risk_bound), _figure(self.mean_loss), list(self.assumptions)
+        if math.isinf(self.excess_risk):
+            excess, margin = assumptions.pop(0), []
+        else:
+            excess, margin = f"That is at most {_figure(self.excess_risk)} more than for {self.rivals}.", self._margin()
         lines = [
-            f"With about {100 * self.confidence:g}% confidence:",
-            f"  The true expected cost is at most {_figure(self.risk_bound)}; it is {_figure(self.mean_loss)} on the kept rows.",
-            f"  That cost exceeds the cost of {self.rivals} by at most {_figure(self.excess_risk)}.",
-            f"The kept rows are within τ = {_figure(self.tau)} of the truth: {', '.join(parts) or 'they do not vary'}.",
-            f"Each unit of τ costs at most {_figure(self.lipschitz)} ({self.basis['lipschitz']}).",
-            "This assumes that:",
-            *(f"  - {assumption}" for assumption in self.assumptions),
+            f"The true average cost is at most {risk}; on the kept rows it is {mean}.",
+            excess,
+            f"This holds with about {100 * self.confidence:g}% confidence, provided that:",
+            *(f"  - {assumption}" for assumption in assumptions),
+            *margin,
         ]
         return "\n".join(map(_wrapped, lines))
+
+    def _repr_html_(self) -> str:
+        facts = {"true expected cost, at most": self.risk_bound, "excess over rivals, at most": self.excess_risk}
+        return card("Certificate", facts | {"τ": self.tau}, repr(self))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None for a bound that does not exist."""
         return {name: _plain(value) for name, value in vars(self).items()}
 
-
-def certify(
-    data: Filtered,
-    error: Error,
-    confidence: float,
-    *,
-    radius: float,
-    value: float,
-    gap: float,
-    mean_loss: float,
-    fitted: float,
-    rivals: Rivals,
-    obstacle: str | None = None,
-) -> Certificate:
-    """Put the bounds together. With worst-case value V, mean loss R and Lipschitz constants L̂ and L,
-
-    risk ≤ R + τ L̂        excess ≤ (τ + r) L + τ L̂ − (V − R) + gap
-    """
-    terms = {**vars(error.corruption), "sampling": error.sampling(confidence)}
-    tau, stated = error.tau(confidence), data.stated_covariance is not None
-    if math.isinf(tau):
-        obstacle = "The filter removed so many rows that none of the rest is sure to be a good one."
-    risk = mean_loss + tau * fitted
-    excess = max(0.0, tau * rivals.lipschitz + radius * rivals.in_ball + tau * fitted - (value - mean_loss) + gap)
-    basis: dict[str, Basis] = {
-        "hidden_outliers": "proved",
-        "lost_rows": "stated" if stated else "estimated",
-        "perturbation": "stated",
-        "sampling": "estimated",
-        "lipschitz": rivals.basis,
-    }
-    return Certificate(
-        excess_risk=math.inf if obstacle else excess,
-        risk_bound=math.inf if obstacle else risk,
-        tau=tau,
-        lipschitz=rivals.lipschitz,
-        fitted_lipschitz=fitted,
-        terms=terms,
-        basis=basis,
-        assumptions=(obstacle,) if obstacle else _assumptions(data),
-        rivals=rivals.words,
-        mean_loss=mean_loss,
-        radius=radius,
-        confidence=confidence,
-        rank=error.rank,
-    )
+    def _margin(self) -> list[str]:
+        price = f"{_figure(self.lipschitz)} a unit ({self.basis['lipschitz']})"
+        parts = (
+            f"  {_figure(size):>9}  {TERMS[name]} ({self.basis[name]})" for name, size in self.terms.items() if size
+        )
+        return [f"The data may be off by τ = {_figure(self.tau)}, which costs at most {price}:", *parts]
 
 
-def _assumptions(data: Filtered) -> tuple[str, ...]:
-    bad = f"at most {100 * data.contamination:g}% of the rows are bad" if data.contamination else "no row is bad"
-    moved = f"the good ones are off by at most {data.perturbation:g} on average"
+def assumptions(data: Filtered, tails: Tails | None) -> tuple[str, ...]:
+    """What the user has stated of the data, or what is taken for granted, in words."""
+    moved = f"off by at most {data.perturbation:g} on average" if data.perturbation else "exact"
+    bad = f"at most {100 * data.contamination:g}% of the rows are bad, and the others are {moved}"
+    if not data.contamination:
+        bad = f"no row is bad, and the rows are {moved}"
+    if data.is_refuted:
+        bad += f" (THE DATA SAYS OTHERWISE: {100 * data.foreign_share:.3g}% lie too far out for the stated scale)"
     spread = "the stated scale" if data.stated_covariance is not None else "the kept rows suggest"
     return (
-        f"{bad}, and {moved if data.perturbation else 'the good ones are exact'}",
-        f"the clean data varies no more than {spread}",
-        "the clean rows are independent draws from the distribution that the decision will face",
+        bad,
+        f"the clean data varies no more than {spread}" + (f", and is {tails}" if tails else ""),
+        "the clean rows are independent draws from what the decision will face",
     )
 
 
 def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
 def _wrapped(line: str) -> str:

@@ -4,102 +4,112 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from wdro.ambiguity import WassersteinBall
 from wdro.ambiguity.metric import Metric
-from wdro.checks import Array
-from wdro.filtering.bound import CorruptionBound, corruption_bound, top_variance
+from wdro.certificates.moments import Moments
+from wdro.certificates.tails import Tails, tail_mean
+from wdro.certificates.terms import Spread, error_terms, hidden_part
+from wdro.checks import Array, Rows
+from wdro.filtering import Filtered
+from wdro.filtering.bound import top_variance
 from wdro.losses import Loss
-
-MEAN_ERROR = 1.3  # √n E W₁(sample, population) in deviations, on a line: 1.29 for a Gaussian, 1.25 for an exponential
 
 
 @dataclass(frozen=True, eq=False)
 class Error:
-    """The parts of τ, in `metric`: the Euclidean form of the ball's metric, with a price for each pinned column."""
+    """For every decision, the mean loss on the kept rows is within τ times its Lipschitz constant of the true one.
 
-    corruption: CorruptionBound
+    Both are measured in `metric`: the Euclidean form of the ball's metric, with a price for each pinned column.
+    """
+
+    data: Filtered
+    moments: Moments
     metric: Metric
     rank: int
+    labelled: bool
     separable: bool
-    size: float
-    top_variance: float
-    total_variance: float
+    _whiten: Array  # takes a row to the metric's coordinates: a matrix, or the diagonal of one
+    _read: Rows  # the coordinates that the loss reads
 
     @staticmethod
     def measure(loss: Loss, ball: WassersteinBall) -> Error:
-        data, rank = ball.filtered, loss.rank
-        kept, clean = data.distribution.covariance, data.clean_covariance
-        if not np.isfinite(kept).all():
-            raise ValueError(
-                "the rows' variance overflows, so they have no certified radius; filter them with w2project"
-            )
-        if loss.labelled:  # about the features' mean, (y·x, y) has the second moments of (x, 1)
-            kept, clean = _with_unit_label(kept), _with_unit_label(clean)
-        metric, whiten = _completed(ball.metric, np.maximum(kept, clean).diagonal(), kept)
-        kept, clean = whiten @ kept @ whiten.T, whiten @ clean @ whiten.T
-        moved = data.perturbation and data.perturbation * float(
-            np.linalg.norm(whiten[:, : loss.dim - loss.labelled], 2)
-        )
-
-        def bound(rank: int, shift: float = 0.0) -> CorruptionBound:
-            spread = (math.sqrt(top_variance(clean, rank)) + shift) ** 2
-            return corruption_bound(data.contamination, data.removed_share, moved, top_variance(kept, rank), spread)
-
-        shift = bound(1).total if loss.labelled and data.stated_covariance is not None else 0.0  # of the clean mean
+        data = ball.filtered
+        moments = Moments.of(data, loss)
+        variances = np.maximum(moments.kept.diagonal(), data.clean_covariance.diagonal())
+        variances = np.maximum(variances, data.perturbation**2)
+        if loss.labelled:
+            variances[-1] = 1
+        metric = _priced(ball.metric, moments.kept, variances)
+        whiten = _whitening(metric)
         if loss.labelled:
             metric = _about(metric, data.distribution.mean)
-        read = clean[np.ix_(*[metric.coordinates(_columns(loss))] * 2)]
         separable = loss.is_separable and metric.coupling is None
-        size = data.distribution.size
-        return Error(bound(rank, shift), metric, rank, separable, size, top_variance(read, rank), float(read.trace()))
-
-    def sampling(self, confidence: float) -> float:
-        """Estimate the distance from the clean sample to its population, from the limit law of resampling it.
-
-        Along fixed directions, it has a mean of `MEAN_ERROR` and a deviation of at most one, in units of the
-        standard error. A decision that picks its own directions can also follow the error of the mean.
-        """
-        freedom = max(self.size - 1, 1)
-        fixed = (MEAN_ERROR + max(0, special.stdtrit(freedom, confidence))) * math.sqrt(self.top_variance)
-        chosen = 0.0 if self.separable else math.sqrt(self.rank * self.total_variance)
-        return float((fixed + chosen) / math.sqrt(freedom))
+        return Error(data, moments, metric, loss.rank, loss.labelled, separable, whiten, metric.coordinates(read(loss)))
 
     def tau(self, confidence: float) -> float:
-        return self.corruption.total + self.sampling(confidence)
+        return sum(self.terms(confidence).values())
+
+    def terms(self, confidence: float, tails: Tails | None = None) -> dict[str, float]:
+        if tails is None:
+            return error_terms(self.data, self._spread, confidence)
+        widest = self.moments.clean(lambda covariance: top_variance(self._seen(covariance), 1))
+        terms = error_terms(self.data, self._spread, confidence, tails, self._spread.clean**2 / widest if widest else 1)
+        if 0 < (share := hidden_part(self.data)) < 1:  # the kept rows' own tails need no statement: they can be seen
+            far = tail_mean(self.lengths(), self.data.distribution.probabilities, share)
+            seen = share / (1 - share) * math.hypot(self._spread.kept, far)
+            terms["hidden_outliers"] = min(terms["hidden_outliers"], seen)
+        return terms
+
+    def lengths(self) -> Array:
+        """The length of each kept row in the metric: of z − mean, or with a label, of y·(x − mean, 1)."""
+        rows = self.data.distribution
+
+        def length(block: Array) -> Array:
+            centred = block - rows.mean
+            if self.labelled:
+                centred[:, -1] = 1
+            return np.asarray(np.linalg.norm(_through(self._whiten, centred)[:, self._read], axis=1))
+
+        return rows.map_rows(length)
+
+    @cached_property
+    def _spread(self) -> Spread:
+        kept = top_variance(self._seen(self.moments.kept), self.rank)
+        clean = self.moments.clean(lambda covariance: top_variance(self._seen(covariance), self.rank))
+        total = 0.0 if self.separable else self.moments.clean(lambda covariance: self._seen(covariance).trace())
+        moved = self.data.perturbation and self.data.perturbation * self._stretch()
+        return Spread(math.sqrt(kept), math.sqrt(clean), moved, math.sqrt(self.rank * max(total, 0)))
+
+    def _seen(self, covariance: Array) -> Array:
+        return _whitened(self._whiten, covariance)[np.ix_(self._read, self._read)]
+
+    def _stretch(self) -> float:
+        """The most that a move of length one in the data's units costs. A label does not move."""
+        features = len(self._whiten) - self.labelled
+        if self._whiten.ndim == 1:
+            return float(self._whiten[self._read[self._read < features]].max(initial=0))
+        return float(np.linalg.norm(self._whiten[self._read, :features], 2)) if len(self._read) else 0.0
 
 
-def _columns(loss: Loss) -> np.ndarray:
+def read(loss: Loss) -> Rows:
+    """The columns that a loss reads."""
     return np.unique(np.concatenate([np.zeros(0, dtype=np.intp), *(term.columns for term in loss.terms)]))
 
 
-def _with_unit_label(covariance: Array) -> Array:
-    moments = np.pad(covariance[:-1, :-1], (0, 1))
-    moments[-1, -1] = 1
-    return moments
-
-
-def _completed(metric: Metric, variances: Array, covariance: Array) -> tuple[Metric, Array]:
-    """Corruption does not respect a pin. Price each pinned column so that it varies as much as the widest direction.
-
-    Returns the Euclidean metric, and the matrix that takes a row to its coordinates.
-    """
-    movable, whiten = np.ix_(metric.movable, metric.movable), np.zeros_like(covariance)
-    whiten[movable] = (
-        np.diag(metric.prices[metric.movable]) if metric.coupling is None else np.linalg.inv(metric.coupling[movable])
-    )
+def _priced(metric: Metric, covariance: Array, variances: Array) -> Metric:
+    """Corruption does not respect a pin. Price each pinned column so that it varies as much as the widest direction."""
     pinned, prices = np.flatnonzero(np.isinf(metric.prices) & (variances > 0)), metric.prices.copy()
+    coupling = None if metric.coupling is None else metric.coupling.copy()
     if len(pinned):
-        prices[pinned] = np.sqrt((top_variance(whiten @ covariance @ whiten.T, 1) or 1.0) / variances[pinned])
-        whiten[pinned, pinned] = prices[pinned]
-    if metric.coupling is None:
-        return Metric(2, prices), whiten
-    coupling = metric.coupling.copy()
-    coupling[pinned, pinned] = 1 / prices[pinned]
-    return Metric(2, prices, coupling), whiten
+        widest = top_variance(_whitened(_whitening(metric), covariance), 1) or 1.0
+        prices[pinned] = np.sqrt(widest / variances[pinned])
+    if coupling is not None:
+        coupling[pinned, pinned] = 1 / prices[pinned]
+    return Metric(2, prices, coupling)
 
 
 def _about(metric: Metric, mean: Array) -> Metric:
@@ -107,3 +117,19 @@ def _about(metric: Metric, mean: Array) -> Metric:
     coupling = np.diag(1 / metric.prices) if metric.coupling is None else metric.coupling.copy()
     coupling[:-1, -1] = mean[:-1] * coupling[-1, -1]
     return Metric(2, metric.prices, coupling)
+
+
+def _whitening(metric: Metric) -> Array:
+    if metric.coupling is None:
+        return np.where(np.isinf(metric.prices), 0.0, metric.prices)
+    movable, whiten = np.ix_(metric.movable, metric.movable), np.zeros_like(metric.coupling)
+    whiten[movable] = np.linalg.inv(metric.coupling[movable])
+    return whiten
+
+
+def _through(whiten: Array, rows: Array) -> Array:
+    return rows * whiten if whiten.ndim == 1 else rows @ whiten.T
+
+
+def _whitened(whiten: Array, covariance: Array) -> Array:
+    return _through(whiten, _through(whiten, covariance).T)

@@ -9,7 +9,7 @@ from typing import Any
 
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples
-from wdro.filtering.bound import corruption_bound, tail_allowance, top_variance
+from wdro.filtering.bound import corruption_bound, foreign_share, tail_allowance, top_variance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +55,21 @@ class Filtered:
         """δ, the share of the weight that was removed."""
         return float(self.source.probabilities[~self.kept].sum())
 
+    @cached_property
+    def foreign_share(self) -> float:
+        """The share of the weight that was removed and lies too far out to be good, if a stated scale holds."""
+        return foreign_share(self)
+
+    @property
+    def is_refuted(self) -> bool:
+        """Whether more rows are foreign than `contamination` allows, so that it or the scale is too small."""
+        return self.foreign_share > self.contamination + 1e-9
+
+    @property
+    def hidden_share(self) -> float:
+        """The largest share of the weight that can be bad and still kept."""
+        return self.contamination if self.is_refuted else max(0.0, self.contamination - self.foreign_share)
+
     @property
     def clean_covariance(self) -> Array:
         """The stated bound on the clean covariance, or else an estimate from the kept rows."""
@@ -71,4 +86,4 @@ class Filtered:
         if not isinstance(rank, Integral) or rank < 1:
             raise ValueError(f"rank must be a positive whole number, not {rank!r}")
         kept, clean = (top_variance(c, rank) for c in (self.distribution.covariance, self.clean_covariance))
-        return corruption_bound(self.contamination, self.removed_share, self.perturbation, kept, clean).total
+        return corruption_bound(self.hidden_share, self.removed_share, self.perturbation, kept, clean).total

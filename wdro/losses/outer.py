@@ -39,8 +39,8 @@ class Outer(ABC):
     def obstacle(self) -> str:
         """Why there is no certificate, if the function is not Lipschitz."""
         return (
-            "A squared loss has no Lipschitz constant: a few rows far out can change its mean by any amount, and a "
-            "bound on the variance does not rule them out. The Huber and absolute losses have certificates."
+            "A squared loss has no Lipschitz constant: a few rows far out can change its mean by any amount, and the "
+            "kept rows do not rule them out. State a scale to w2project, or use the Huber or absolute loss."
         )
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Gather the numbers that a certificate needs from a solved problem."""
+"""Find the rivals that a solved problem's certificate covers."""
 
 from __future__ import annotations
 
@@ -10,16 +10,21 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from wdro.ambiguity.lipschitz import independent_terms, steepest_move
-from wdro.certificates import Certificate, Rivals, certify
+from wdro.ambiguity.lipschitz import independent_terms
+from wdro.certificates import Certificate
+from wdro.certificates.bounds import NO_RIVALS, Decision, Rivals, certify
 from wdro.certificates.certificate import Basis
-from wdro.errors import UnboundedError, UnsupportedError
+from wdro.certificates.risk import lipschitz_constant
+from wdro.certificates.tails import Tails
+from wdro.errors import SolverError, UnboundedError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, substituted
 from wdro.losses.joining import stacked_slopes
 from wdro.losses.loss import Term
 from wdro.problem.model import Model
 from wdro.solve import row_length_bounds
+
+EVERY_RIVAL = "the best possible decision"
 
 
 class Guarantee:
@@ -30,66 +35,78 @@ class Guarantee:
 
     def __getstate__(self) -> dict[str, Any]:
         """cvxpy's ids mean nothing in another process, so the last solve with them comes first."""
-        return vars(self) | {"_steepest_rival": self._steepest_rival, "_constraints": ()}
+        return vars(self) | {"_default_rivals": self._default_rivals, "_constraints": ()}
 
-    def certificate(self, value: float, gap: float, lipschitz: float | None, confidence: float) -> Certificate:
+    def certificate(
+        self, value: float, gap: float, lipschitz: float | None, confidence: float, tails: str | float | None
+    ) -> Certificate:
         model = self._model
-        loss, ball, rows = model.loss.at(self._values), model.ball, model.lifted()
-        obstacle = ball.obstacle(loss)
-        fitted = math.inf if obstacle else self._lipschitz(loss)
-        if lipschitz is None or obstacle:
-            lipschitz, basis, words = self._steepest_rival
-        elif model.loss.has_constant_slopes and lipschitz < fitted * (1 - 1e-9):
+        stated = Tails.read(tails, model.ball.filtered)
+        if stated and model.loss.labelled:
             raise ValueError(
-                f"every decision has the Lipschitz constant {fitted:.6g}; lipschitz={lipschitz:g} covers none"
+                f"tails do not sharpen the {model.loss.name} loss, whose rows hold a label; leave them out"
             )
-        else:
-            basis, words = "stated", f"any rival with a Lipschitz constant up to {lipschitz:.4g}"
-        return certify(
-            ball.filtered,
-            model.error,
-            confidence,
-            radius=ball.size,
-            value=value,
-            gap=gap,
-            mean_loss=float(rows.probabilities @ loss.on_lifted(rows.values)),
-            fitted=fitted,
-            rivals=Rivals(lipschitz, 0.0 if obstacle else self._in_ball(loss, lipschitz), basis, words),
-            obstacle=obstacle,
-        )
+        rivals = self._default_rivals if lipschitz is None or not self._has_rivals() else self._stated_rivals(lipschitz)
+        decision = Decision(self._frozen, model.ball.size, value, gap)
+        return certify(decision, rivals, model.error, confidence, stated, model.ball.obstacle(model.loss))
 
     @cached_property
-    def _steepest_rival(self) -> tuple[float, Basis, str]:
-        model = self._model
-        if model.ball.obstacle(model.loss):
-            return math.inf, "proved", "no rival"
-        if model.loss.has_constant_slopes:
-            return self._lipschitz(model.loss.at(self._values)), "proved", "the best possible decision"
-        leaves = [*model.loss.expressions(), *self._constraints]
-        fixed = {parameter.id: self._values[parameter.id] for leaf in leaves for parameter in leaf.parameters()}
-        loss = model.loss.mapped(lambda expression: substituted(expression, fixed)) if fixed else model.loss
-        constraints = (
-            [substituted(constraint, fixed) for constraint in self._constraints] if fixed else self._constraints
-        )
+    def _frozen(self) -> Loss:
+        return self._model.loss.at(self._values)
+
+    def _has_rivals(self) -> bool:
+        return self._model.loss.is_lipschitz and not self._model.ball.obstacle(self._model.loss)
+
+    @cached_property
+    def _default_rivals(self) -> Rivals:
+        if not self._has_rivals():
+            return NO_RIVALS
+        if self._model.loss.has_constant_slopes:
+            return self._rivals(self._lipschitz(self._frozen), "proved", EVERY_RIVAL)
+        loss, constraints = self._as_solved()
         if (bound := self._over_feasible_set(loss, constraints)) < math.inf:
-            return bound, "proved", "the best possible decision"
-        try:
-            values = (
-                Model(loss, model.ball.but(radius=0.0)).optimize(constraints, self._solver).values
-                if model.ball.size
-                else self._values
+            return self._rivals(bound, "proved", EVERY_RIVAL)
+        bound = max(self._lipschitz(self._frozen), self._of_best_fit(loss, constraints))
+        return self._rivals(bound, "estimated", "any rival that is no steeper than the best fit to the kept rows")
+
+    def _stated_rivals(self, lipschitz: float) -> Rivals:
+        if self._model.loss.has_constant_slopes and lipschitz < (own := self._lipschitz(self._frozen)) * (1 - 1e-9):
+            raise ValueError(
+                f"every decision has the Lipschitz constant {own:.6g}; lipschitz={lipschitz:g} covers none"
             )
-        except UnboundedError:
-            values = self._values
-        bound = self._lipschitz(loss.at({**self._values, **values}))
-        return bound, "estimated", f"any rival no steeper than the best fit to the kept rows ({bound:.4g})"
+        return self._rivals(lipschitz, "stated", f"any rival with a Lipschitz constant up to {lipschitz:.4g}")
+
+    def _rivals(self, lipschitz: float, basis: Basis, words: str) -> Rivals:
+        """Convert the rivals' Euclidean constant to what they can gain per unit of the ball's radius."""
+        loss, ball = self._model.loss, self._model.ball
+        if loss.has_constant_slopes and ball.flip_cost == math.inf:
+            return Rivals(lipschitz, lipschitz_constant(self._frozen, ball.metric), basis, words)
+        factor = math.sqrt(len(ball.metric.movable)) if ball.metric.norm == math.inf else 1.0
+        if ball.flip_cost < math.inf:  # a flip moves a lifted row by twice its length
+            factor = max(factor, 2 * float(self._model.error.lengths().max()) / ball.flip_cost)
+        return Rivals(lipschitz, factor * lipschitz, basis, words)
 
     def _lipschitz(self, frozen: Loss) -> float:
-        metric = self._model.error.metric
+        return lipschitz_constant(frozen, self._model.error.metric)
+
+    def _as_solved(self) -> tuple[Loss, Sequence[cp.Constraint]]:
+        """The loss and the constraints, with their parameters at the values that they had."""
+        loss, constraints = self._model.loss, self._constraints
+        leaves = [*loss.expressions(), *constraints]
+        fixed = {parameter.id: self._values[parameter.id] for leaf in leaves for parameter in leaf.parameters()}
+        if not fixed:
+            return loss, constraints
+        return loss.mapped(lambda part: substituted(part, fixed)), [substituted(each, fixed) for each in constraints]
+
+    def _of_best_fit(self, loss: Loss, constraints: Sequence[cp.Constraint]) -> float:
+        """The Lipschitz constant of the decision at radius zero, or zero if that is this decision or there is none."""
+        if not self._model.ball.size:
+            return 0.0
         try:
-            return steepest_move(frozen, metric)[0]
-        except UnsupportedError:  # the steepest sum of the terms is out of reach, but the sum of the steepest is not
-            return sum(steepest_move(Loss((term,), frozen.dim), metric)[0] for term in frozen.terms)
+            best = Model(loss, self._model.ball.but(radius=0.0)).optimize(constraints, self._solver)
+        except (UnboundedError, SolverError):  # as for a logistic loss on classes that a plane separates
+            return 0.0
+        return self._lipschitz(loss.at({**self._values, **best.values}))
 
     def _over_feasible_set(self, loss: Loss, constraints: Sequence[cp.Constraint]) -> float:
         metric = self._model.error.metric
@@ -106,20 +123,3 @@ class Guarantee:
             return float((np.abs(term.outer.asymptotes) @ own).max())
 
         return math.hypot(*(sum(map(bound, part)) for part in parts))
-
-    def _in_ball(self, frozen: Loss, lipschitz: float) -> float:
-        """Convert the rivals' Euclidean constant to what they can gain per unit of the ball's radius."""
-        ball, euclidean = self._model.ball, self._model.error.metric
-        if (
-            self._model.loss.has_constant_slopes
-            and not frozen.labelled
-            and ball.metric.coupling is None
-            and frozen.is_separable
-        ):
-            return steepest_move(frozen, ball.metric)[0]
-        factor = math.sqrt(len(ball.metric.movable)) if ball.metric.norm == math.inf else 1.0
-        if ball.flip_cost < math.inf:  # a flip moves a lifted row by twice its length
-            whiten = np.linalg.pinv(euclidean.moves(np.arange(frozen.dim)))
-            longest = max(np.linalg.norm(block @ whiten.T, axis=1).max() for _, block in self._model.lifted().blocks())
-            factor = max(factor, 2 * float(longest) / ball.flip_cost)
-        return factor * lipschitz

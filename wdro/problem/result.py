@@ -82,7 +82,9 @@ class Result:
         duals = [np.array(self._values[dual.id])[()] for dual in constraint.dual_variables]
         return duals[0] if len(duals) == 1 else duals
 
-    def certificate(self, lipschitz: float | None = None, confidence: float = CONFIDENCE) -> Certificate:
+    def certificate(
+        self, lipschitz: float | None = None, confidence: float = CONFIDENCE, *, tails: str | float | None = None
+    ) -> Certificate:
         """Bound the decision's true risk, and its excess over that of rival decisions.
 
         Parameters
@@ -92,9 +94,12 @@ class Result:
             is constant or the constraints bound it; else those no steeper than the best fit to the kept rows.
         confidence : float
             For the sampling error.
+        tails : "sub-gaussian", "log-concave" or a number q, optional
+            State that the clean population has lighter tails than a bounded covariance, for a sharper bound. The
+            `scale` given to `w2project` then bounds its variance proxy, its covariance, or its q-th moments.
         """
         stated = None if lipschitz is None else checks.number(lipschitz, "lipschitz")
-        return self._guarantee.certificate(self.value, self.gap, stated, checks.share(confidence, "confidence"))
+        return self._guarantee.certificate(self.value, self.gap, stated, checks.share(confidence, "confidence"), tails)
 
     def worst_case_distribution(self) -> WorstCase:
         """A distribution in the ball under which the decision's expected loss is `value`."""

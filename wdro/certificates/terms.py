@@ -1,0 +1,53 @@
+"""The four ways in which a mean over the kept rows can differ from the true mean."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from scipy import special
+
+from wdro.certificates.tails import Tails
+from wdro.filtering import Filtered
+from wdro.filtering.bound import corruption_bound
+
+MEAN_ERROR = 1.3  # √n E W₁(sample, population) in deviations, on a line: 1.29 for a Gaussian, 1.25 for an exponential
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How much a convex function of a row can vary."""
+
+    kept: float  # its deviation on the kept rows
+    clean: float  # and on the clean data
+    moved: float  # the mean change that the perturbation makes to it
+    chosen: float  # √n times the sampling error that a decision can follow by choosing its directions
+
+
+def error_terms(
+    data: Filtered, spread: Spread, confidence: float, tails: Tails | None = None, directions: float = 1.0
+) -> dict[str, float]:
+    """Bound each step from the kept rows to the population, in the units of `spread`."""
+    bound = corruption_bound(data.hidden_share, data.removed_share, spread.moved, spread.kept**2, spread.clean**2)
+    terms, lost = dict(vars(bound)), data.hidden_share + data.removed_share
+    if lost >= 1:
+        return terms | {"sampling": math.inf}
+    if tails and lost:
+        lighter = lost / (1 - lost) * tails.reach(lost, directions) * spread.clean
+        terms["lost_rows"] = min(bound.lost_rows, lighter)
+    return terms | {"sampling": sampling_error(spread, data.distribution.size, confidence) / (1 - lost)}
+
+
+def sampling_error(spread: Spread, size: float, confidence: float) -> float:
+    """Estimate how far a clean sample's mean can be from its population's, by the limit law of resampling it.
+
+    Along fixed directions, the distance has a mean of `MEAN_ERROR` standard errors and a deviation of at most one.
+    """
+    freedom = max(size - 1, 1)
+    fixed = MEAN_ERROR + max(0.0, float(special.stdtrit(freedom, confidence)))
+    return (fixed * spread.clean + spread.chosen) / math.sqrt(freedom)
+
+
+def hidden_part(data: Filtered) -> float:
+    """The largest share of the kept rows that can be bad."""
+    return data.hidden_share / (1 - data.removed_share)
