@@ -51,7 +51,7 @@ class Certificate:
     >>> loss = wdro.losses.newsvendor(cp.Variable(), holding=1, backorder=3)
     >>> certificate = wdro.Problem(loss, wdro.WassersteinBall(range(100))).solve().certificate()
     >>> round(certificate.risk_bound), round(certificate.excess_risk / certificate.tau)
-    (63, 6)
+    (69, 6)
     """
 
     excess_risk: float

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from wdro.checks import Array
 from wdro.filtering import Filtered
@@ -46,13 +47,17 @@ class Moments:
 def _out_of_sample(covariance: Array, size: float) -> tuple[Array, ...]:
     """Allow for a fit's choice of a direction in which the rows vary less than the population does.
 
-    With d columns, a fit leaves 1 − d/n of the deviation. As d nears n, only the columns' own variances still tell.
+    A fit to d columns leaves n − d degrees of freedom, and its variance on new rows is larger by n / (n − d).
+    As d nears n, only the columns' own variances still tell.
     """
     varying = np.flatnonzero(covariance.diagonal())
     deviations = np.sqrt(covariance.diagonal()[varying])
     widest = top_variance(covariance[np.ix_(varying, varying)] / deviations / deviations[:, None], 1)
-    by_column, left = np.diag(widest * covariance.diagonal()), 1 - len(varying) / size
-    return (by_column, covariance / left**2) if left > 0 else (by_column,)
+    by_column, freedom = np.diag(widest * covariance.diagonal()), size - len(varying)
+    if freedom < 1:
+        return (by_column,)
+    shrinkage = special.chdtri(freedom, 0.95) / special.chdtri(size, 0.95) * freedom / size
+    return by_column, covariance / shrinkage
 
 
 def _with_label(covariance: Array, doubt: float) -> Array:

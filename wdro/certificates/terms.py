@@ -12,6 +12,7 @@ from wdro.filtering import Filtered
 from wdro.filtering.bound import corruption_bound
 
 MEAN_ERROR = 1.3  # √n E W₁(sample, population) in deviations, on a line: 1.29 for a Gaussian, 1.25 for an exponential
+KURTOSIS = 9.0  # an exponential's: it sets the standard error of an estimated deviation
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,20 @@ def error_terms(
     if tails and lost:
         lighter = lost / (1 - lost) * tails.reach(lost, directions) * spread.clean
         terms["lost_rows"] = min(bound.lost_rows, lighter)
-    return terms | {"sampling": sampling_error(spread, data.distribution.size, confidence) / (1 - lost)}
+    return terms | {"sampling": _sampling_error(data, spread, confidence) / (1 - lost)}
 
 
-def sampling_error(spread: Spread, size: float, confidence: float) -> float:
+def _sampling_error(data: Filtered, spread: Spread, confidence: float) -> float:
     """Estimate how far a clean sample's mean can be from its population's, by the limit law of resampling it.
 
     Along fixed directions, the distance has a mean of `MEAN_ERROR` standard errors and a deviation of at most one.
     """
-    freedom = max(size - 1, 1)
-    fixed = MEAN_ERROR + max(0.0, float(special.stdtrit(freedom, confidence)))
-    return (fixed * spread.clean + spread.chosen) / math.sqrt(freedom)
+    freedom = max(data.distribution.size - 1, 1)
+    quantile = max(0.0, float(special.stdtrit(freedom, confidence)))
+    fixed = (MEAN_ERROR + quantile) * spread.clean
+    if data.stated_covariance is None:  # a small sample tends to miss the tail, and so to look too narrow
+        fixed *= 1 + quantile * math.sqrt((KURTOSIS - 1) / (4 * freedom))
+    return (fixed + spread.chosen) / math.sqrt(freedom)
 
 
 def hidden_part(data: Filtered) -> float:
