@@ -58,6 +58,12 @@ def test_one_huge_demand(huge, ball):
     assert order_for(wild, 2, **ball) == pytest.approx(order_for(modest, 2, **ball), rel=1e-5)
 
 
+def test_one_huge_demand_among_many_in_a_box():
+    demand = np.random.default_rng(0).uniform(50, 150, 12_000)
+    modest, wild = (order_for(np.append(demand, top), 2, order=2, support=wdro.Box(0)) for top in (1000, 1e12))
+    assert wild == pytest.approx(modest, rel=1e-3)
+
+
 @pytest.mark.parametrize("ball", BALLS)
 @pytest.mark.parametrize("unit", [1e-12, 1e-9, 1e9, 1e12])
 def test_units(unit, ball):

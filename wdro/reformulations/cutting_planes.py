@@ -20,7 +20,7 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.loss import Term
 from wdro.reformulations.base import Minimize, Optimum, Program, rewritten
-from wdro.reformulations.pieces import Budget, blocks, moves_by_column
+from wdro.reformulations.pieces import Budget, baseline, blocks, moves_by_column
 from wdro.reformulations.responses import Adversary
 from wdro.reformulations.row_multipliers import RowMultipliers, forces
 
@@ -47,7 +47,7 @@ class CuttingPlanes(RowMultipliers):
         for _ in range(ROUNDS):
             solved = minimize(master.program())
             lower, price = solved.objective - solved.gap, master.price(solved.values)
-            if upper - lower <= TOLERANCE * max(abs(lower), master.size):
+            if upper - lower <= TOLERANCE * max(min(abs(lower), abs(lower - master.base.sum())), master.size):
                 return Optimum(best | solved.duals, upper, max(upper - lower, 0.0), price)
             # The master's answers swing widely, so the adversary is asked about a point nearer the best one yet.
             share = STEP if best and not solved.integral else 1.0
@@ -65,6 +65,10 @@ class _Master:
         self._rows = loss.lift(ball.center).dense()
         self._groups = np.arange(len(self._rows)) * GROUPS // len(self._rows)
         self._budget, self._level = Budget(ball), cp.Variable((len(self._blocks), GROUPS))
+        shares = ball.center.probabilities
+        self.base = np.array(
+            [np.bincount(self._groups, shares * baseline(b, self._rows), GROUPS) for b in self._blocks]
+        )
         self._cuts: list[list[Array]] = [[] for _ in self._blocks]
         self._last_price, self._marginal, self.size = 0.0, 0.0, 0.0
         for index, block in enumerate(self._blocks):
@@ -80,8 +84,12 @@ class _Master:
         for index, (block, cuts) in enumerate(zip(self._blocks, self._cuts, strict=True)):
             table = block.coefficients()
             terms = cp.hstack([shaped(table, table.size), -self._budget.cost])
-            constraints.append(np.vstack(cuts) @ terms <= self._level[index][np.tile(np.arange(GROUPS), len(cuts))])
-        return Program(rewritten(self._loss, self._ball, extra=cp.sum(self._level) + self._budget.cost), constraints)
+            constraints.append(
+                np.vstack(cuts) @ terms <= (self._level + self.base)[index][np.tile(np.arange(GROUPS), len(cuts))]
+            )
+        return Program(
+            rewritten(self._loss, self._ball, extra=cp.sum(self._level + self.base) + self._budget.cost), constraints
+        )
 
     def price(self, values: dict[int, Any]) -> float:
         return self._marginal if self._ball.order == math.inf else float(evaluate(self._budget.price, values))

@@ -14,7 +14,9 @@ import numpy as np
 
 from wdro.ambiguity import Box, WassersteinBall
 from wdro.ambiguity.lipschitz import independent_terms
+from wdro.checks import Array
 from wdro.losses import Loss
+from wdro.losses.expressions import evaluate
 from wdro.losses.joining import joined, piecewise_linear
 from wdro.losses.loss import Term
 from wdro.reformulations.base import movable
@@ -38,6 +40,16 @@ def blocks(loss: Loss, ball: WassersteinBall) -> list[Term]:
         return [joined(terms, np.arange(loss.dim))]
     parts = independent_terms(terms, ball.metric) if ball.order == ball.metric.norm else [terms]
     return [joined(part) for part in parts]
+
+
+def baseline(block: Term, rows: Array) -> Array:
+    """The part of each outlying row's loss that no moderate decision changes. Taken out, it cannot swamp the rest."""
+    zeros = {variable.id: np.zeros(variable.shape) for variable in block.coefficients().variables()}
+    if block.coefficients().parameters():
+        return np.zeros(len(rows))
+    values = (evaluate(block.slope, zeros) @ block.select(rows).T + evaluate(block.offset, zeros)[:, None]).max(axis=0)
+    values -= np.median(values)
+    return np.where(values > 1e3 * np.median(np.abs(values)), values, 0)
 
 
 class Budget:

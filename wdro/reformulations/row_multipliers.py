@@ -20,7 +20,7 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.loss import Term
 from wdro.reformulations.base import Minimize, Program, rewritten
-from wdro.reformulations.pieces import Budget, blocks, has_pieces, moves_by_column
+from wdro.reformulations.pieces import Budget, baseline, blocks, has_pieces, moves_by_column
 from wdro.reformulations.plans import Plan
 from wdro.reformulations.responses import ByResponses
 
@@ -86,9 +86,10 @@ def _rows(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget) -> _Ro
         slope, force = cp.multiply(rows[row, -1:], slope), force @ np.eye(len(held), loss.dim)
     unresisted = (slope - force) @ ball.metric.moves(block.columns)
     net, worst = cp.Variable(unresisted.shape), cp.Variable(len(rows))
-    unmoved = shaped(block.feature_expression(loss.lift(ball.center).dense()), len(row))
-    cover = unmoved + resisted + budget.gain(net) <= worst[row]
-    return _Rows(ball.center.probabilities @ worst, cover, unresisted == net)
+    lifted = loss.lift(ball.center).dense()
+    unmoved, base = shaped(block.feature_expression(lifted), len(row)), baseline(block, lifted)
+    cover = unmoved - base[row] + resisted + budget.gain(net) <= worst[row]
+    return _Rows(ball.center.probabilities @ (worst + base), cover, unresisted == net)
 
 
 def _recover(loss: Loss, ball: WassersteinBall, masses: Array, efforts: Array) -> Plan:

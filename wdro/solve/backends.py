@@ -54,7 +54,8 @@ def solve_conic(program: Conic, solver: str | None = None) -> Answer:
 def estimate(program: Conic) -> Array:
     """A rough minimiser of the continuous relaxation, with no audit."""
     size = _objective_size(program)
-    return _clarabel(replace(program, cost=program.cost / size, quadratic=program.quadratic / size), 1e-7)[0]
+    program = replace(program, cost=program.cost / size, quadratic=program.quadratic / size)
+    return _clarabel(program, 1e-8, iterative_refinement_enable=False)[0]
 
 
 def _objective_size(program: Conic) -> float:
@@ -112,7 +113,7 @@ def _branch(program: Conic, solver: str | None) -> Answer:
 
 def _clarabel(program: Conic, tolerance: float, **options: Any) -> tuple[Array, Array, Array]:
     settings = clarabel.DefaultSettings()
-    for name, value in {"verbose": False, "equilibrate_enable": False, **options}.items():
+    for name, value in {"verbose": False, "equilibrate_enable": False, "max_threads": 1, **options}.items():
         setattr(settings, name, value)
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
     size, quadratic = len(program.cost), program.quadratic

@@ -34,7 +34,7 @@ def settle_minor_terms(geometry: Geometry, best: Attempt) -> Array:
         return x
     rows, held = conic.matrix.tocsr(), np.where(own, 0, x)
     kept = (abs(rows) @ ~own == 0) & conic.kinds("zero", "nonneg")
-    cones = tuple(Cone(kind, int((kept & conic.kinds(kind)).sum())) for kind in ("zero", "nonneg"))
+    cones = tuple(Cone(kind, size) for kind in ("zero", "nonneg") if (size := int((kept & conic.kinds(kind)).sum())))
     cost = conic.cost + (best.duals * ~kept) @ rows
     alone = Conic(cost[own], None, rows[kept][:, own].tocsc(), conic.bound[kept], cones, conic.lattice[own])
     narrowed = [

@@ -1,18 +1,19 @@
 """A cheap guess at the solution, which tells on which side of its kinks nearly every row falls.
 
 Newton steps minimise the loss with its kinks rounded off. The rounded band then narrows to a quarter of its rows,
-and rows far outside it merge, so each level costs less than the last. A poor guess costs time, never correctness.
+level by level, while the rows far outside it merge. A poor guess costs time, never correctness.
 """
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from wdro.checks import Array
-from wdro.errors import WdroError
+from wdro.errors import SolverError, WdroError
 from wdro.losses.outer import Max
 from wdro.solve.backends import estimate
 from wdro.solve.conic import Conic
@@ -22,55 +23,101 @@ from wdro.solve.parts import Part
 
 ROWS_PER_COLUMN = 40  # enough for a first fit, and for a Hessian
 DAMPING = 1e-4
+LEVELS = 14
+SETTLED = 0.15  # a step that moves the mean row by less than this share of the band ends a level
 
 
-def pilot(conic: Conic, parts: Sequence[Part]) -> Array:
-    x = np.zeros(len(conic.cost))
-    few = [part.thinned(ROWS_PER_COLUMN * (len(part.columns) + 25)) for part in parts]
-    last = [2 * len(part.columns) + 8 for part in parts]
-    try:
-        x, _ = _settle(conic, few, [len(part) // 2 for part in few], x, steps=20, cold=True)
-        bands = [max(len(part) // 6, least) for part, least in zip(parts, last, strict=True)]
-        while any(isinstance(part.outer, Max) for part in parts):
-            x, features = _settle(conic, parts, bands, x, steps=8, cold=False)
-            if bands == last:
+def pilot(conic: Conic, parts: Sequence[Part], warm: bool) -> Array:
+    """Guess the minimiser of the conic objective plus the parts. If `warm`, zero is feasible and near it already."""
+    run = _Pilot(conic, parts)
+    with contextlib.suppress(WdroError):  # the exact solve will meet the same trouble, and name it
+        run.start_warm() if warm else run.start_cold()
+        if any(isinstance(part.outer, Max) for part in parts):
+            run.narrow_down()
+    return run.x
+
+
+class _Pilot:
+    def __init__(self, conic: Conic, parts: Sequence[Part]) -> None:
+        self._conic, self._parts = conic, parts
+        self.x, self._widths = np.zeros(len(conic.cost)), [math.inf] * len(parts)
+
+    def start_cold(self) -> None:
+        """Fit a subsample with half its rows in the band, which closes in as the fit improves."""
+        parts = [part.thinned(ROWS_PER_COLUMN * (len(part.columns) + 25)) for part in self._parts]
+        features = [part.features(self.x) for part in parts]
+        for count in range(20):
+            halves = (_smallest(part.outer.margin(f), len(part) // 2) for part, f in zip(parts, features, strict=True))
+            self._widths = list(map(min, self._widths, halves))
+            self.x, features, settled = self._step(parts, features, self.x, feasible=count > 0)
+            if settled:
                 break
-            parts = [_shrink(*level) for level in zip(parts, features, bands, strict=True)]
-            bands = [max(band // 4, least) for band, least in zip(bands, last, strict=True)]
-    except WdroError:
-        pass  # the exact solve will meet the same trouble, and name it
-    return x
 
+    def start_warm(self) -> None:
+        margins = [part.outer.margin(part.features(self.x)) for part in self._parts]
+        self._widths = [
+            _smallest(m, 4 * _last_band(p) + len(p) // 100) for p, m in zip(self._parts, margins, strict=True)
+        ]
 
-def _settle(
-    conic: Conic, parts: Sequence[Part], bands: Sequence[int], x: Array, steps: int, cold: bool
-) -> tuple[Array, list[Array]]:
-    """Take Newton steps until they are small beside the band, which holds a given number of each part's rows."""
-    features, widths = [part.features(x) for part in parts], []
-    for count in range(steps):
-        if cold or not widths:
-            widths = [_width(*level) for level in zip(parts, features, bands, strict=True)]
-        model = Model(parts, features, widths, len(x))
-        step = estimate(model.program(conic, x, DAMPING, ROWS_PER_COLUMN)) - x
+    def narrow_down(self) -> None:
+        parts, breadth, narrowing = self._parts, 1, True
+        features = [part.features(self.x) for part in parts]
+        for _ in range(LEVELS):
+            merged, last = zip(*(self._level(i, f, breadth, narrowing) for i, f in enumerate(features)), strict=True)
+            end = self.x
+            local = [
+                f if few is part else few.features(end) for part, few, f in zip(parts, merged, features, strict=True)
+            ]
+            for _ in range(8):
+                end, local, settled = self._step(merged, local, end)
+                if settled:
+                    break
+            if sum(map(len, merged)) == sum(map(len, parts)):
+                self.x, features, narrowing = end, local, True
+            else:  # if too many of the merged rows have changed sides, go only as far as pays, and retry with more
+                share, changes = Model(parts, features, self._widths, len(end)).search(
+                    self._conic, self.x, end - self.x
+                )
+                self.x, features = self.x + share * (end - self.x), list(map(np.add, features, changes))
+                narrowing = share > 0.7
+                breadth *= 1 if narrowing else 3
+            if narrowing and all(last):
+                return
+
+    def _level(self, index: int, features: Array, breadth: int, narrowing: bool) -> tuple[Part, bool]:
+        """Narrow one part's band, and merge the rows that are unlikely to enter it. Say if it is the last level."""
+        part = self._parts[index]
+        if not isinstance(part.outer, Max):
+            return part, True
+        margins, least = part.outer.margin(features), _last_band(part)
+        band = int(np.count_nonzero(margins <= self._widths[index]))
+        if narrowing:
+            self._widths[index] = min(self._widths[index], _smallest(margins, max(band // 4, least)))
+        last = band <= (4 if narrowing else 1.5) * least or self._widths[index] <= 1e-7
+        kept = breadth * (band // 2 + int(4 * math.sqrt(band * len(part.columns))) + 50)
+        return part.merged(group_far_rows(part.outer, features, kept)) if kept < len(part) / 5 else part, last
+
+    def _step(
+        self, parts: Sequence[Part], features: list[Array], x: Array, feasible: bool = True
+    ) -> tuple[Array, list[Array], bool]:
+        """Take a Newton step, and say whether it was small beside the band.
+
+        The start need not be feasible; the end of a whole step is, and so is every point between two such ends.
+        """
+        model = Model(parts, features, self._widths, len(x))
+        step = estimate(model.program(self._conic, x, DAMPING, ROWS_PER_COLUMN)) - x
         if not np.isfinite(step).all():
-            break
-        # The start need not be feasible; the end of a whole step is, and so is every point between two such ends.
-        share, changes = (1.0, [p.change(step) for p in parts]) if cold and not count else model.search(conic, x, step)
-        x, features = x + share * step, [f + change for f, change in zip(features, changes, strict=True)]
-        moved = (p.outer.steepness(w) * np.abs(c).mean() / w for p, c, w in zip(parts, changes, widths, strict=True))
-        if max(moved) < 0.25 * share or share == 0:
-            break
-    return x, features
+            raise SolverError
+        share, changes = model.search(self._conic, x, step) if feasible else (1.0, [p.change(step) for p in parts])
+        moves = zip(parts, changes, self._widths, strict=True)
+        moved = max(part.outer.steepness(width) * np.abs(change).mean() / width for part, change, width in moves)
+        return x + share * step, list(map(np.add, features, changes)), moved <= SETTLED * share
 
 
-def _width(part: Part, features: Array, band: int) -> float:
-    margins, rank = part.outer.margin(features), min(band, len(part) - 1)
-    return max(float(np.partition(margins, rank)[rank]), 1e-9)
+def _last_band(part: Part) -> int:
+    return 3 * len(part.columns) // 2 + 8
 
 
-def _shrink(part: Part, features: Array, band: int) -> Part:
-    """Keep the next band, and the rows that may yet enter it as the solution moves."""
-    if not isinstance(part.outer, Max):
-        return part
-    kept = band // 2 + int(4 * math.sqrt(band * len(part.columns)))
-    return part.merged(group_far_rows(part.outer, features, kept))
+def _smallest(values: Array, rank: int) -> float:
+    rank = min(rank, len(values) - 1)
+    return max(float(np.partition(values, rank)[rank]), 1e-9)

@@ -87,7 +87,7 @@ class Search:
         spare = sum(max(0, len(part) - 2 * working_set_size(part)) for part in parts)
         large = spare > FEW_ROWS and all(len(part.columns) <= MANY_COLUMNS for part in parts)
         if large and cold and any(len(part.columns) for part in parts):
-            guess = pilot(frame.conic, parts)
+            guess = pilot(frame.conic, parts, warm=False)
             x = frame.origin + frame.basis @ guess
             if not 0.01 < (margin := self._margin(x)) / frame.unit < 30 and margin > 1e-9 * frame.unit:
                 frame, guess = self._geometry.frame(x, margin), np.zeros(len(guess))
