@@ -89,6 +89,10 @@ class Samples:
         """Apply a function that treats each row on its own to all the rows, a dense block at a time."""
         return np.concatenate([function(block) for _, block in self.blocks()])
 
+    def average(self, function: Callable[[Array], Array]) -> Array:
+        """The weighted mean of what `map_rows` would return."""
+        return np.asarray(sum(self.probabilities[rows] @ function(block) for rows, block in self.blocks()))
+
     def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
         """Return some rows as a dense array, which may share memory with the table."""
         block = self.values[rows]

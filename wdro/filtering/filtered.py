@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 from wdro.checks import Array, Mask
+from wdro.display import card
 from wdro.distribution import Samples
+from wdro.filtering.blame import Reasons
 from wdro.filtering.bound import corruption_bound, foreign_share, tail_allowance, top_variance
 
 
@@ -22,11 +25,13 @@ class Filtered:
         All the rows, kept or not.
     kept : boolean array of shape (n,)
     scores : array of shape (n,)
-        How outlying each row is; larger is farther out.
+        How outlying each row is; larger is farther out. With an estimated scale, the rows above 1 are outliers.
     contamination, perturbation : float
         The stated ε and ρ.
     stated_covariance : array of shape (d, d), or None
         The user's bound on the clean covariance, if there is one.
+    scorer : function or None
+        With an estimated scale, what gives `scores` for a dense array of new rows.
     """
 
     source: Samples
@@ -35,9 +40,16 @@ class Filtered:
     contamination: float = 0.0
     perturbation: float = 0.0
     stated_covariance: Array | None = None
+    scorer: Callable[[Array], Array] | None = None
 
     def __repr__(self) -> str:
         return f"Filtered(kept {self.kept.sum():,} of {len(self.kept):,} rows, contamination={self.contamination:g})"
+
+    def _repr_html_(self) -> str:
+        kept = f"{self.kept.sum():,} of {len(self.kept):,}"
+        stated = {"contamination": self.contamination, "perturbation": self.perturbation}
+        scale = "estimated" if self.stated_covariance is None else "stated"
+        return card("Filtered rows", {"kept": kept, **stated, "scale": scale})
 
     @cached_property
     def distribution(self) -> Samples:
@@ -87,3 +99,26 @@ class Filtered:
             raise ValueError(f"rank must be a positive whole number, not {rank!r}")
         kept, clean = (top_variance(c, rank) for c in (self.distribution.covariance, self.clean_covariance))
         return corruption_bound(self.hidden_share, self.removed_share, self.perturbation, kept, clean).total
+
+    def explain(self, row: int) -> Any:
+        """Say which cells made the row at this position an outlier.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The fewest columns without which the row is ordinary, worst first. Each has its `value`, the value
+            `expected` from the row's other cells, and the `deviations` between the two. Empty for a kept row.
+
+        Examples
+        --------
+        >>> from wdro import w2project
+        >>> rows = [[day % 7, day % 5] for day in range(35)] + [[3, 900]]
+        >>> w2project(rows, contamination=0.1).explain(35).round().to_dict("index")
+        {1: {'value': 900.0, 'expected': 2.0, 'deviations': 635.0}}
+        """
+        return self.reasons(row)
+
+    @cached_property
+    def reasons(self) -> Reasons:
+        """`explain` as a function that can be stored without the kept rows."""
+        return Reasons(self.source, self.kept, self.distribution)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any
@@ -12,9 +13,11 @@ import numpy as np
 from wdro import checks
 from wdro.checks import Array
 from wdro.distribution import Samples, as_samples
-from wdro.filtering import spectral
+from wdro.filtering import budget, spectral
+from wdro.filtering.budget import ContaminationWarning
 from wdro.filtering.filtered import Filtered
 from wdro.filtering.screen import screen
+from wdro.filtering.trial import trial
 
 MAX_COLUMNS = 2000
 PRINTED = MappingProxyType({"sigma": 50.0, "tolerance": 1e10, "tail_factor": 6.0, "randomized": True})
@@ -28,6 +31,8 @@ def w2project(
     scale: Any = None,
     sample_weight: Any = None,
     random_state: Any = None,
+    targets: int = 0,
+    labels: bool = False,
     sigma: float | None = None,
     tolerance: float = 1.0,
     tail_factor: float = 2.0,
@@ -35,7 +40,52 @@ def w2project(
     directions: int | None = None,
     randomized: bool = False,
 ) -> Filtered:
-    """Remove the outliers from a table."""
+    """Remove the outliers from a table.
+
+    Parameters
+    ----------
+    samples : array, data frame or sparse matrix of shape (n, d)
+        At most 2,000 columns.
+    contamination : float in [0, 0.5)
+        ε, an upper bound on the share of arbitrary rows. At 0, nothing is removed.
+    perturbation : float
+        ρ, the mean distance that the other rows were moved, in the data's units.
+    scale : float, array of shape (d,) or (d, d), optional
+        A bound on the clean rows' standard deviation, one for each column, or on their covariance. Rows are removed
+        until it holds. Without it, the groups of rows that a gap separates from the others are removed.
+    sample_weight : array of shape (n,), optional
+        A weight of 3 counts as three equal rows.
+    random_state : int or numpy.random.Generator, optional
+        Seeds `randomized`. Nothing else is random.
+    targets : int
+        How many of the last columns are to be predicted linearly from the others. A remote row is then kept if the
+        other rows predict it. Only without `scale`.
+    labels : bool
+        Whether the last column holds a class to be predicted, as a number. Only without `scale`.
+
+    Other Parameters
+    ----------------
+    sigma, tolerance, tail_factor, order, directions, randomized
+        The constants of the loop for a stated `scale`. It stops when tr(Σ − sigma² I)₊, in units of the scale and
+        over the leading `directions`, is at most `tolerance` · (ε + ρ² ε^(1 − 2/`order`)). Each round removes rows
+        from the farthest `tail_factor` · ε share: with a chance in proportion to their squared distance if
+        `randomized`, else where that chance is over a half. `sigma` is 1 + √(d/n) by default.
+        ``**wdro.filtering.PRINTED`` gives the constants of the paper's Algorithm 1.
+
+    Returns
+    -------
+    Filtered
+
+    Warns
+    -----
+    ContaminationWarning
+        If more rows look like outliers than `contamination` allows.
+
+    Examples
+    --------
+    >>> w2project([*range(30), 900], contamination=0.1)
+    Filtered(kept 30 of 31 rows, contamination=0.1)
+    """
     source = as_samples(samples, sample_weight)
     contamination = checks.number(contamination, "contamination", below=0.5)
     perturbation = checks.number(perturbation, "perturbation")
@@ -53,14 +103,34 @@ def w2project(
         directions,
         np.random.default_rng(random_state) if randomized else None,
     )
+    if not isinstance(targets, Integral) or not 0 <= targets < source.dim - labels or (labels and targets):
+        raise ValueError(f"targets={targets!r}, labels={labels}: give one of them, and leave a column to predict from")
     if scale is None:
-        kept, scores = screen(source, contamination)
-        return Filtered(source, kept, scores, contamination, perturbation)
+        if rule != spectral.Rule():
+            raise ValueError("sigma, tolerance, tail_factor, order, directions and randomized need a stated scale")
+        return _estimated(source, contamination, perturbation, int(targets) + labels, labels)
+    if targets or labels:
+        raise ValueError("targets and labels are for an estimated scale; a stated scale bounds all the columns")
     bound = _covariance_bound(scale, source)
     kept, scores, met = spectral.project(source, bound, contamination, perturbation, rule)
     if not met:
-        warnings.warn("the kept rows still vary more than `scale` allows: raise scale or contamination", stacklevel=2)
+        message = f"after removing all that contamination={contamination:g} allows, the rows vary more than scale does"
+        warnings.warn(f"{message}; raise scale or contamination", ContaminationWarning, stacklevel=2)
     return Filtered(source, kept, scores, contamination, perturbation, bound)
+
+
+def _estimated(source: Samples, contamination: float, perturbation: float, targets: int, labels: bool) -> Filtered:
+    scorer: Callable[[Array], Array] | None
+    if targets and (scorer := trial(source, contamination, perturbation, targets, labels)):
+        scores, uncut = source.map_rows(scorer), 0.0
+    else:
+        scorer, scores, uncut = screen(source, contamination, perturbation)
+    outliers = scores > 1
+    if labels:
+        outliers &= ~budget.class_survivors(scores, source.weights, source.map_rows(lambda block: block[:, -1]))
+    budget.warn_if_exceeded(float(source.probabilities @ outliers) + uncut, contamination, source.size)
+    removed = budget.affordable(outliers, scores, source.weights, budget.allowance(contamination, source))
+    return Filtered(source, ~removed, scores, contamination, perturbation, scorer=scorer)
 
 
 def _covariance_bound(scale: Any, samples: Samples) -> Array:
@@ -74,8 +144,7 @@ def _covariance_bound(scale: Any, samples: Samples) -> Array:
         return np.diag(deviations**2)
     if bound.shape != (dim, dim):
         raise ValueError(f"a scale matrix must have shape {(dim, dim)}, not {bound.shape}")
-    deviations = np.sqrt(np.where(np.diag(bound) > 0, np.diag(bound), 1.0))
-    correlation = bound / deviations / deviations[:, None]
-    if not np.allclose(correlation, correlation.T) or np.linalg.eigvalsh(correlation)[0] <= 1e-14:
-        raise ValueError("a scale matrix must be a covariance: symmetric and positive definite")
+    deviations = np.sqrt(checks.covariance(bound, "a scale matrix").diagonal())
+    if not deviations.all() or np.linalg.eigvalsh(bound / deviations / deviations[:, None])[0] <= 1e-14:
+        raise ValueError("a scale matrix must be positive definite, but this one is singular")
     return bound

@@ -2,97 +2,73 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from wdro.checks import Array, Mask
 from wdro.filtering import gap
-from wdro.filtering.sketch import Sketch, evenly_spaced, quantile
+from wdro.filtering.sketch import Units, evenly_spaced, quantile
+from wdro.filtering.views import View, core_view, lengths, moments, whitening
 
-SEEDS = 24
+SEEDS = 24  # rows that start a search for a direction, beside the four farthest
 STEPS = 4
-RIDGE = 1e-3
-PENALTY = 0.5
+EXCESS = 2.0  # a direction takes part in the projection if all the rows vary this many times as much as the core
+CHARGE = 0.5  # evidence charged per column to a view that was fitted to the rows
+MAX_CUTS = 20
 
 
-@dataclass(frozen=True)
-class View:
-    """A distance from `centre` along some `axes`; along one axis, only its positive side counts."""
+def peel(rows: Array, weights: Array, units: Units, share: float) -> tuple[list[View], Mask]:
+    """Cut off the group with the most evidence, again and again, up to a share of the weight.
 
-    centre: Array
-    axes: Array
-
-    def distances(self, rows: Array) -> Array:
-        along = rows @ self.axes - self.centre @ self.axes
-        return np.maximum(along, 0) if along.ndim == 1 else np.sqrt(np.einsum("ij,ij->i", along, along))
-
-
-def moments(rows: Array, weights: Array) -> tuple[Array, Array]:
-    mean = weights @ rows / weights.sum()
-    centred = (rows - mean) * np.sqrt(weights / weights.sum())[:, None]
-    return mean, centred.T @ centred
+    Returns the cuts, each of which removes the rows past distance 1, and the rows that are left.
+    """
+    cuts, kept = list[View](), np.ones(len(rows), bool)
+    while len(cuts) < MAX_CUTS:
+        cut = best_cut(rows[kept], weights[kept], units, share * weights.sum() - weights[~kept].sum())
+        if cut is None:
+            break
+        kept &= cut.distances(rows) <= 1
+        cuts.append(cut)
+    return cuts, kept
 
 
-def whitening(rows: Array, weights: Array, grain: Array) -> View:
-    mean, covariance = moments(rows, weights)
-    shrink = RIDGE + (rows.shape[1] / len(rows)) ** 2
-    covariance += np.diag(grain**2 + shrink + 1e-10 * np.diag(covariance))
-    scale = np.sqrt(np.diag(covariance))
-    values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
-    return View(mean, vectors / np.sqrt(values) / scale[:, None])
+def best_cut(rows: Array, weights: Array, units: Units, limit: float) -> View | None:
+    """The view with the clearest gap, in units of the gap's distance; None if no view has one."""
+    if not units.measured.any() or limit < weights.min():
+        return None
+    rows, grain = rows[:, units.measured], units.grain[units.measured]
+    lines = np.r_[np.eye(len(grain)), _directions(rows, weights, grain)]
+    along = lines @ rows.T
+    middles = quantile(along, weights, 0.5)
+    spaces = _subspaces(rows, weights, grain, limit / weights.sum())
+    views = [View(middle * line, line[:, None]) for middle, line in zip(middles, lines, strict=True)] + spaces
+    distances = np.r_[np.abs(along - middles[:, None]), [view.distances(rows) for view in spaces]]
+    blurs, ranks = np.transpose([(view.blur(grain), view.axes.shape[1]) for view in views])
+    gaps = gap.find_gaps(distances, weights, limit, blurs, ranks)
+    evidence = gaps.evidence - CHARGE * len(grain) * (np.arange(len(views)) >= len(grain))
+    best = int(np.round(evidence, 6).argmax())
+    return views[best].over(gaps.radius[best]).within(units.measured) if evidence[best] >= gap.EVIDENCE else None
 
 
-def core_view(rows: Array, weights: Array, grain: Array, share: float) -> View:
-    distances = np.einsum("ij,ij->i", rows, rows)
-    for _ in range(STEPS):
-        core = distances <= quantile(distances, weights, 1 - share) * (1 + 1e-9)
-        view = whitening(rows[core], weights[core], grain)
-        distances = view.distances(rows)
-    return view
+def _subspaces(rows: Array, weights: Array, grain: Array, share: float) -> list[View]:
+    """All directions, and W2PROJECT's: those in which the covariance exceeds its bound, here the core's."""
+    core = core_view(rows, weights, grain, share)
+    variances, axes = np.linalg.eigh(moments(core.coordinates(rows), weights)[1])
+    return [core, View(core.centre, core.axes @ axes[:, -max(1, int((variances > EXCESS).sum())) :])]
 
 
-def directions(rows: Array, weights: Array, grain: Array, share: float) -> Array:
+def _directions(rows: Array, weights: Array, grain: Array) -> Array:
+    """Unit vectors that point at single rows, and those that result from turning each towards the rows beyond it.
+
+    In whitened coordinates, the mean of a group is the direction that best tells it from the other rows.
+    """
     view = whitening(rows, weights, grain)
-    white = (rows - view.centre) @ view.axes
-    order = np.argsort(-np.einsum("ij,ij->i", white, white))
-    seeds = np.r_[order[:4], order[evenly_spaced(weights[order], SEEDS)]]
-    found = white[seeds]
+    white = view.coordinates(rows)
+    order = np.argsort(-lengths(white))
+    found = seeds = white[np.r_[order[:4], order[evenly_spaced(weights[order], SEEDS)]]]
     for _ in range(STEPS):
         along = found @ white.T
-        along /= np.sqrt(along**2 @ weights / weights.sum())[:, None] + 1e-300
+        along /= np.sqrt(along**2 @ weights / weights.sum())[:, None] + gap.TINY
         found = (np.clip(along - 1, 0, 0.5) * weights) @ white
-    return np.asarray(np.r_[white[seeds], found] @ view.axes.T)
-
-
-def best_cut(rows: Array, weights: Array, grain: Array, limit: float) -> tuple[float, View]:
-    dim, share = rows.shape[1], limit / weights.sum()
-    core = core_view(rows, weights, grain, share)
-    axes = np.r_[np.eye(dim), -np.eye(dim), directions(rows, weights, grain, share)]
-    axes /= np.linalg.norm(axes, axis=1, keepdims=True) + 1e-300
-    along = axes @ rows.T
-    middle = quantile(along, weights, 0.5)
-    values, vectors = np.linalg.eigh(moments((rows - core.centre) @ core.axes, weights)[1])
-    excess = max(1, int((values > 2).sum()))
-    views = [View(core.centre, core.axes @ vectors[:, -k:]) for k in (dim, excess)]
-    distances = np.r_[np.abs(along - middle[:, None]), [view.distances(rows) for view in views]]
-    views = [View(m * axis, axis[:, None]) for m, axis in zip(middle, axes, strict=True)] + views
-    grains = np.array([np.linalg.norm(grain[:, None] * view.axes) for view in views])
-    gaps = gap.find_gaps(distances, weights, limit, grains, np.array([view.axes.shape[1] for view in views]))
-    evidence = gaps.evidence - PENALTY * dim * (np.arange(len(views)) >= 2 * dim)
-    best = int(evidence.argmax())
-    return float(evidence[best]), View(views[best].centre, views[best].axes / gaps.radius[best])
-
-
-def peel(table: Sketch, share: float) -> tuple[list[View], Mask]:
-    """Cut off the group with the most evidence, again and again. Rows past distance 1 in any view are cut."""
-    columns = table.units.measured
-    rows, weights, kept, cuts = table.rows[:, columns], table.weights, np.ones(len(table.rows), bool), []
-    while columns.any() and (limit := share * weights.sum() - weights[~kept].sum()) > 0:
-        evidence, view = best_cut(rows[kept], weights[kept], table.units.grain[columns], limit)
-        if evidence < gap.EVIDENCE:
-            break
-        kept &= view.distances(rows) <= 1
-        embedding = np.eye(len(columns))[:, columns]
-        cuts.append(View(embedding @ view.centre, embedding @ view.axes))
-    return cuts, kept
+    lines = np.r_[seeds, found] @ view.axes.T
+    sizes = lengths(lines)
+    return np.asarray(lines[sizes > 0] / sizes[sizes > 0, None])

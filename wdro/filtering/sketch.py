@@ -6,22 +6,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wdro.checks import Array, Mask
+from wdro.checks import Array, Mask, Rows
 from wdro.distribution import Samples
 
 ROWS = 3000
-ROWS_PER_COLUMN = 10
+ROWS_PER_COLUMN = 4
 FARTHEST = 1e60  # standardised cells are clipped here, so that their squares stay finite
+FINEST = 0.1  # no grain is finer than this share of a column's scale
 
 
 @dataclass(frozen=True)
 class Units:
-    """A robust centre and scale for each column, and its grain: the part of that scale that is due to ties."""
+    """A robust centre and scale for each column.
+
+    `grain` is how far rounding and the stated perturbation may move a standardised cell. `measured` marks the columns
+    that take more than two values; the others are codes, in which no value is an outlier.
+    """
 
     centre: Array
     scale: Array
     grain: Array
     measured: Mask
+
+    @staticmethod
+    def of(rows: Array, weights: Array, perturbation: float) -> Units:
+        with np.errstate(over="ignore"):
+            centre, scale, step, measured = np.transpose([_describe(column, weights) for column in rows.T])
+            grain = np.hypot(step / 2, perturbation) / scale
+        return Units(centre, scale, np.clip(grain, FINEST, 1e6), measured > 0)
 
     def standardise(self, rows: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -30,71 +42,91 @@ class Units:
         return np.asarray(np.clip(standard, -FARTHEST, FARTHEST, out=standard))
 
 
-@dataclass(frozen=True)
-class Sketch:
-    """Distinct standardised rows, weighted so that a typical one counts once."""
+def sketch(samples: Samples) -> tuple[Array, Array, bool]:
+    """Return distinct rows, weights under which a typical one counts once, and whether no row was left out.
 
-    rows: Array
-    weights: Array
-    units: Units
-
-
-def sketch(samples: Samples) -> Sketch:
-    """Take all the rows of a small table, and rows evenly spaced from the centre outwards of a large one."""
-    key = _remoteness(samples)
-    order = np.argsort(key)
+    A large table gives rows that are evenly spaced from its centre outwards.
+    """
+    size, remoteness = max(ROWS, ROWS_PER_COLUMN * samples.dim), _remoteness(samples)
+    order = np.argsort(remoteness)
     order = order[samples.weights[order] > 0]
     weights = samples.weights[order]
-    size = max(ROWS, ROWS_PER_COLUMN * samples.dim)
-    if np.count_nonzero(np.diff(key[order])) >= size or len(order) > 20 * size:
-        order, weights = order[evenly_spaced(weights, size)], np.ones(size)
-    rows = samples.dense(order)
-    starts = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(axis=1)])
-    rows, weights = rows[starts], np.add.reduceat(weights, starts)
-    weights /= np.quantile(weights, 0.25)
-    units = _units(rows, weights)
-    return Sketch(units.standardise(rows), weights, units)
+    if whole := np.count_nonzero(np.diff(remoteness[order])) < size:
+        order, weights = _merged(samples, order, weights)
+        whole = len(order) <= size
+    if not whole:
+        order, weights = _merged(samples, order[evenly_spaced(weights, size)], np.ones(size))
+    return samples.dense(order), weights / _unit_weight(weights), bool(whole)
 
 
-def evenly_spaced(weights: Array, count: int) -> Array:
+def tally(values: Array, weights: Array) -> tuple[Array, Array]:
+    """The distinct values of positive weight, weighted as in a sketch."""
+    distinct, which = np.unique(values[weights > 0], return_inverse=True)
+    mass = np.bincount(which, weights[weights > 0])
+    return distinct, mass / _unit_weight(mass)
+
+
+def evenly_spaced(weights: Array, count: int) -> Rows:
     total = np.cumsum(weights)
-    return np.searchsorted(total, (np.arange(count) + 0.4142) * total[-1] / count)
+    return np.searchsorted(total, (np.arange(count) + 2**0.5 - 1) * total[-1] / count)  # irrational, to avoid ties
 
 
 def quantile(lists: Array, weights: Array, level: float) -> Array:
-    """The weighted quantile of each row of `lists`, midway between two values where both qualify."""
-    if (weights == weights[0]).all():
-        ordered, total = np.sort(lists, axis=-1), np.broadcast_to(np.arange(1.0, len(weights) + 1), lists.shape)
-    else:
-        order = np.argsort(lists, axis=-1)
-        ordered, total = np.take_along_axis(lists, order, -1), np.cumsum(weights[order], axis=-1)
-    low, high = (
-        np.take_along_axis(ordered, (total[..., :-1] < level * slack * total[..., -1:]).sum(-1, keepdims=True), -1)
-        for slack in (1 - 1e-10, 1 + 1e-10)
-    )
-    return np.asarray(low / 2 + high / 2)[..., 0]
+    """The weighted quantile along the last axis, midway between two values where both qualify."""
+    order = np.argsort(lists, axis=-1)
+    total = np.cumsum(weights[order], axis=-1)
+    below = [(total[..., :-1] < level * slack * total[..., -1:]).sum(axis=-1) for slack in (1 - 1e-10, 1 + 1e-10)]
+    ends = np.take_along_axis(lists, np.take_along_axis(order, np.stack(below, axis=-1), -1), -1)
+    return np.asarray((ends / 2).sum(axis=-1))
+
+
+def is_stuck(rows: Array, weights: Array, contamination: float) -> bool:
+    """Whether all but a few scattered rows are the same. If that row is zero, the table is just zero-inflated."""
+    top, total = weights.argmax(), weights.sum()
+    scattered = total - weights[top] < 1.5 * (len(rows) - 1)
+    return bool(weights[top] >= (1 - contamination - 1e-9) * total and scattered and rows[top].any())
+
+
+def _unit_weight(weights: Array) -> float:
+    return float(np.quantile(weights, 0.25))
 
 
 def _remoteness(samples: Samples) -> Array:
     mean = samples.mean
-    spread = sum(samples.probabilities[rows] @ np.abs(block - mean) for rows, block in samples.blocks())
-    spread = np.where(spread > 1e-13 * np.abs(mean), spread, np.inf)
-    return np.concatenate([(np.abs(block - mean) / spread).sum(axis=1) for _, block in samples.blocks()])
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = samples.average(lambda block: np.abs(block - mean))
+        price = 1 / np.where(spread > 1e-13 * np.abs(mean), spread, np.inf)
+        return np.nan_to_num(samples.map_rows(lambda block: np.einsum("ij,j->i", np.abs(block - mean), price)))
 
 
-def _units(rows: Array, weights: Array) -> Units:
-    columns = np.ascontiguousarray(rows.T)
-    centre = quantile(columns, weights, 0.5)
-    scale, grain, measured = np.full(len(centre), np.inf), np.ones(len(centre)), np.zeros(len(centre), bool)
-    for j, column in enumerate(columns):
-        distance = np.abs(column - centre[j])
-        apart = distance > 0
-        if apart.any():
-            tied = weights[~apart].sum() / weights.sum()
-            distinct = np.unique(distance[apart])
-            step = min(quantile(distance[apart], weights[apart], tied / 2), distinct[int(tied / 2 * len(distinct))])
-            measured[j] = ((column > column.min()) & (column < column.max())).any()
-            step = step if measured[j] else np.ptp(column)
-            scale[j] = max(1.4826 * quantile(distance, weights, 0.5), step)
-            grain[j] = 0.5 * step / scale[j]
-    return Units(centre, scale, grain, measured)
+def _merged(samples: Samples, order: Rows, weights: Array) -> tuple[Rows, Array]:
+    """Keep the first of each set of equal rows, with their total weight. Rows are compared by a 64-bit hash."""
+    odd = np.random.default_rng(0).integers(2**63, size=samples.dim, dtype=np.uint64) * 2 + 1
+
+    def hashed(block: Array) -> Array:
+        bits = (block + 0.0).view(np.uint64)
+        bits = (bits ^ bits >> 32) * odd
+        return np.asarray((bits ^ bits >> 29) @ odd)
+
+    hashes = samples.with_values(samples.values[order], weights).map_rows(hashed)
+    _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
+    ranks = np.argsort(first)
+    return order[first[ranks]], np.bincount(which, weights)[ranks].astype(np.float64)
+
+
+def _describe(column: Array, weights: Array) -> tuple[float, float, float, bool]:
+    """A column's median, its scale, the step of the grid that it lies on, and whether it has more than two values."""
+    values, which = np.unique(column, return_inverse=True)
+    mass = np.bincount(which, weights).astype(np.float64)
+    centre = float(quantile(values, mass, 0.5))
+    if len(values) < 3:
+        step = min(float(values[-1] - values[0]), 1e308) or np.inf
+        return centre, step, step if len(values) == 2 else 0.0, False
+    distance = np.minimum(np.abs(values - centre), 1e308)
+    apart = distance > 0
+    level = mass[~apart].sum() / mass.sum() / 2  # the more rows are tied, the coarser the column
+    step = np.min(distance[apart & (mass > 2 - 1e-9)], initial=quantile(distance[apart], mass[apart], level))
+    heaps = np.sort(distance[mass >= max(3, mass.sum() / 100) - 1e-9])
+    if len(heaps) > 2 and heaps[0] == 0:
+        step = max(step, heaps[1])
+    return centre, max(1.4826 * float(quantile(distance, mass, 0.5)), float(step)), float(step), True

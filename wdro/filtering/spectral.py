@@ -9,19 +9,20 @@ import numpy as np
 
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples
-from wdro.filtering.sketch import FARTHEST, quantile
+from wdro.filtering.budget import affordable, allowance
+from wdro.filtering.sketch import FARTHEST, evenly_spaced, quantile
 
 
 @dataclass(frozen=True)
 class Rule:
     """The loop's constants, which `w2project` documents."""
 
-    sigma: float | None
-    tolerance: float
-    tail_factor: float
-    order: int
-    directions: int | None
-    coins: np.random.Generator | None
+    sigma: float | None = None
+    tolerance: float = 1.0
+    tail_factor: float = 2.0
+    order: int = 1
+    directions: int | None = None
+    coins: np.random.Generator | None = None
 
 
 def project(
@@ -32,7 +33,7 @@ def project(
     rho, eps = perturbation * stretch, contamination
     sigma = 1 + math.sqrt(samples.dim / samples.size) if rule.sigma is None else rule.sigma
     slack = rule.tolerance * (eps + rho**2 * eps ** (1 - 2 / rule.order)) if eps else math.inf
-    budget = min(rule.tail_factor * eps, 0.5) * samples.weights.sum()
+    budget = allowance(eps, samples, rule.tail_factor)
     kept = np.ones(len(samples), bool)
     while True:
         current = white.with_values(white.values, samples.weights * kept)
@@ -41,7 +42,7 @@ def project(
             break
         scores = _squared_distances(current, axes) * (current.weights > 0)
         removed = _chosen(scores, current.weights, min(1.0, rule.tail_factor * eps), rule.coins)
-        removed = _affordable(removed, scores, samples.weights, budget - samples.weights[~kept].sum())
+        removed = affordable(removed, scores, samples.weights, budget - samples.weights[~kept].sum())
         if not removed.any():
             break
         kept &= ~removed
@@ -53,7 +54,7 @@ def _whiten(samples: Samples, bound: Array) -> tuple[Samples, float]:
     scale = np.sqrt(np.diag(bound))
     values, vectors = np.linalg.eigh(bound / scale / scale[:, None])
     axes = vectors / np.sqrt(values)
-    centre = np.median(samples.dense(np.arange(0, len(samples), 1 + len(samples) // 1000)), axis=0)
+    centre = np.median(samples.dense(evenly_spaced(samples.weights, 1001)), axis=0)
     with np.errstate(over="ignore"):
         white = samples.map_rows(lambda block: np.clip((block - centre) / scale, -FARTHEST, FARTHEST) @ axes)
     return samples.with_values(white), float(np.linalg.norm(axes / scale[:, None], 2))
@@ -74,11 +75,3 @@ def _chosen(scores: Array, weights: Array, share: float, coins: np.random.Genera
     """Among the farthest `share`, take each row with probability score / top score, or where that is over a half."""
     chance = scores / scores.max() * (scores >= quantile(scores, weights, 1 - share))
     return np.asarray(chance > (0.5 if coins is None else coins.random(len(scores))))
-
-
-def _affordable(removed: Mask, scores: Array, weights: Array, budget: float) -> Mask:
-    """Cut a removal down to its farthest rows that the budget covers."""
-    rows = np.flatnonzero(removed)
-    rows = rows[np.argsort(-scores[rows])]
-    over = rows[np.cumsum(weights[rows]) > budget * (1 + 1e-9)]
-    return removed & (scores > scores[over[0]] * (1 + 1e-9)) if len(over) else removed

@@ -1,0 +1,119 @@
+"""Robust linear classification."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_consistent_length, check_is_fitted, column_or_1d
+
+from wdro import losses
+from wdro.checks import Array
+from wdro.estimators.base import FilteringEstimator
+from wdro.estimators.linear import Predictors, Task, with_target
+from wdro.filtering import w2project
+
+LOSSES = {"logistic": losses.logistic, "hinge": losses.hinge}
+
+
+class WassersteinClassifier(ClassifierMixin, FilteringEstimator):  # type: ignore[misc]
+    """A linear classifier that removes the outliers, and hedges against what may be wrong with the other rows.
+
+    With more than two classes, each is fitted against the rest, and the certificate covers the sum of their losses.
+
+    Parameters
+    ----------
+    contamination : float in [0, 0.5)
+        An upper bound on the share of bad rows, which may all be in one class.
+    loss : "logistic" or "hinge"
+    perturbation, radius, random_state
+        As for `WassersteinRegressor`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (k,)
+    coef_ : array of shape (k, d), or (1, d) for two classes
+    intercept_, radius_ : array of shape (k,), or (1,) for two classes
+    inlier_mask_, outlier_scores_, certificate_
+        As for `WassersteinRegressor`.
+
+    Examples
+    --------
+    >>> X = np.append(np.arange(40.0), 9999)[:, None]
+    >>> model = WassersteinClassifier().fit(X, ["low"] * 20 + ["high"] * 20 + ["low"])
+    >>> model.predict([[5], [35]]).tolist(), np.flatnonzero(~model.inlier_mask_)
+    (['low', 'high'], array([40]))
+    """
+
+    def __init__(
+        self,
+        contamination: float = 0.2,
+        *,
+        perturbation: float = 0.0,
+        loss: str = "logistic",
+        radius: float | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.contamination = contamination
+        self.perturbation = perturbation
+        self.loss = loss
+        self.radius = radius
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Filter the rows and fit. A `sample_weight` of 3 counts as three equal rows."""
+        if self.loss not in tuple(LOSSES):
+            raise ValueError(f"loss must be 'logistic' or 'hinge', not {self.loss!r}")
+        features, (classes, codes) = self._features(X, reset=True), _encoded(y)
+        check_consistent_length(features.values, codes)
+        table = self._table(features, codes[:, None], [getattr(y, "name", None) or "y"], sample_weight)
+        present = np.flatnonzero(np.bincount(codes, table.weights))
+        if len(present) < 2:
+            raise ValueError(f"y must hold at least two classes, but it has only one class, {classes[present[0]]}")
+        data = w2project(table, self.contamination, self.perturbation, labels=True)
+
+        def task(code: int) -> Task:
+            return Task(
+                LOSSES[self.loss], with_target(data, features, np.where(codes == code, 1.0, -1.0)), labelled=True
+            )
+
+        positives = present[1:] if len(present) == 2 else present
+        fits = Predictors([partial(task, code) for code in positives], self.radius, self.random_state)
+        self.classes_, self.coef_, self.intercept_ = classes[present], fits.coef, fits.intercept
+        self.radius_, self.certificate_ = fits.radius, fits.certificate
+        self._record(data)
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each class; with two classes, one score, which is positive for the second."""
+        check_is_fitted(self)
+        scores = self._features(X, reset=False).values @ self.coef_.T + self.intercept_
+        return np.asarray(scores[:, 0] if len(self.classes_) == 2 else scores)
+
+    def predict(self, X: Any) -> Any:
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    @available_if(lambda self: self.loss == "logistic")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, for the logistic loss."""
+        scores = self.decision_function(X)
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        return np.asarray(special.softmax(special.log_expit(scores), axis=1))
+
+
+def _encoded(y: Any) -> tuple[Any, Any]:
+    import pandas as pd
+
+    labels = column_or_1d(y, warn=True)
+    for row in np.flatnonzero(pd.isna(labels))[:1]:
+        raise ValueError(f"y must have a class in every row, but row {row} is NaN or missing")
+    assert_all_finite(labels, input_name="y")
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    return classes, codes

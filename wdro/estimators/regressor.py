@@ -1,0 +1,129 @@
+"""Robust linear regression."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from wdro import checks, losses
+from wdro.checks import Array
+from wdro.distribution import Samples
+from wdro.estimators.base import FilteringEstimator
+from wdro.estimators.linear import Predictors, Task, with_target
+from wdro.filtering import Filtered, w2project
+
+LOSSES = ("absolute", "quantile", "huber", "squared")
+
+
+class WassersteinRegressor(MultiOutputMixin, RegressorMixin, FilteringEstimator):  # type: ignore[misc]
+    """Linear regression that removes the outliers, and hedges against what may be wrong with the other rows.
+
+    Parameters
+    ----------
+    contamination : float in [0, 0.5)
+        An upper bound on the share of bad rows. Fewer are removed if fewer look bad.
+    perturbation : float
+        The mean distance that the other rows were moved, in the data's units.
+    loss : "absolute", "quantile", "huber" or "squared"
+        With several targets, it is summed over them.
+    quantile : float in (0, 1)
+        The level of the quantile loss.
+    threshold : float
+        Where the Huber loss turns linear, in robust deviations of the residuals.
+    radius : "auto", "certified", "cv" or float
+        In deviations of the kept rows. "auto" is of the size of the sampling error, "certified" is the certificate's
+        τ, and "cv" is chosen by robust cross-validation. The certificate holds for each.
+    random_state : int, optional
+        Seeds the folds of "cv". Nothing else is random.
+
+    Attributes
+    ----------
+    coef_ : array of shape (d,), or (k, d) for k targets
+    intercept_, radius_ : float, or array of shape (k,)
+    inlier_mask_ : boolean array of shape (n,)
+        The training rows that were kept; `explain` says why another was not.
+    outlier_scores_ : array of shape (n,)
+        Above 1 for outliers.
+    certificate_ : Certificate
+
+    Examples
+    --------
+    >>> X = np.arange(20.0)[:, None]
+    >>> y = 2 * X[:, 0] + 1
+    >>> y[7] = 1e9
+    >>> model = WassersteinRegressor().fit(X, y)
+    >>> model.coef_.round(4), np.flatnonzero(~model.inlier_mask_)
+    (array([2.]), array([7]))
+    """
+
+    def __init__(
+        self,
+        contamination: float = 0.2,
+        *,
+        perturbation: float = 0.0,
+        loss: str = "absolute",
+        quantile: float = 0.5,
+        threshold: float = 1.35,
+        radius: float | str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.contamination = contamination
+        self.perturbation = perturbation
+        self.loss = loss
+        self.quantile = quantile
+        self.threshold = threshold
+        self.radius = radius
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Filter the rows and fit. A `sample_weight` of 3 counts as three equal rows."""
+        if self.loss not in LOSSES:
+            raise ValueError(f"loss must be one of {', '.join(map(repr, LOSSES))}, not {self.loss!r}")
+        features, targets = self._features(X, reset=True), _targets(y)
+        check_consistent_length(features.values, targets.values)
+        names = list(targets.columns if targets.columns is not None else [f"y{j}" for j in range(targets.dim)])
+        table = self._table(features, targets.dense(), ["y"] if names == ["y0"] else names, sample_weight)
+        data = w2project(table, self.contamination, self.perturbation, targets=targets.dim)
+        columns = [None] if targets.dim == 1 else targets.dense().T
+        fits = Predictors(
+            [partial(self._task, data, features, each) for each in columns], self.radius, self.random_state
+        )
+        shown = 0 if np.asarray(y).ndim == 1 else slice(None)
+        self.coef_, self.intercept_, self.radius_ = fits.coef[shown], fits.intercept[shown], fits.radius[shown]
+        self.certificate_ = fits.certificate
+        self._record(data)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return np.asarray(self._features(X, reset=False).values @ self.coef_.T + self.intercept_)
+
+    def _task(self, data: Filtered, features: Samples, target: Array | None) -> Task:
+        data = with_target(data, features, target)
+        threshold = checks.number(self.threshold, "threshold") * (_deviation(data) if self.loss == "huber" else 1)
+        loss = partial(losses.regression, kind=self.loss, quantile=self.quantile, threshold=threshold)
+        return Task(loss, data, order=2 if self.loss == "squared" else 1)
+
+
+def _targets(y: Any) -> Samples:
+    if y is None:
+        raise ValueError("WassersteinRegressor requires y to be passed, but the target y is None")
+    try:
+        return Samples(y.to_frame("y" if y.name is None else y.name) if hasattr(y, "to_frame") else y)
+    except ValueError as error:
+        raise ValueError(f"in y, {error}") from None
+
+
+def _deviation(data: Filtered) -> float:
+    """The robust deviation of the residuals from a median regression."""
+    task, rows = Task(losses.regression, data), data.distribution
+    fit = task.fit(task.radius("auto", None))
+    errors = losses.regression(fit.coef, fit.intercept).value(rows)
+    median = np.quantile(errors, 0.5, weights=rows.weights, method="inverted_cdf")
+    return (
+        float(max(1.4826 * median, 0.1 * rows.probabilities @ errors, 1e-3 * np.sqrt(rows.covariance[-1, -1]))) or 1.0
+    )
