@@ -22,7 +22,7 @@ class Generators(NamedTuple):
 
 
 def generators(faces: Array, limits: Array, equations: Array, levels: Array) -> Generators | None:
-    """The generators of the non-empty set faces @ x ≤ limits, equations @ x = levels; None if they are too many."""
+    """The generators of the non-empty set faces @ x ≤ limits, equations @ x = levels; None if they are out of reach."""
     origin = np.linalg.lstsq(equations, levels)[0]
     plane = linalg.null_space(equations) if len(equations) else np.eye(faces.shape[1])
     lines = plane @ linalg.null_space(np.vstack([faces @ plane, np.zeros(plane.shape[1])]))
@@ -44,6 +44,12 @@ def distinct(points: Array) -> Array:
     return points[np.sort(np.unique(np.ldexp(mantissas.round(10), exponents), axis=0, return_index=True)[1])]
 
 
+def finest(values: Array) -> float:
+    """A unit in which a simplex solver's absolute tolerances miss none of the values, rounding errors aside."""
+    sizes = np.abs(values)
+    return float(sizes[sizes > 1e-12 * sizes.max()].min()) if sizes.any() else 1.0
+
+
 def _sizes(points: Array) -> Array:
     return np.asarray(np.abs(points).max(axis=1, keepdims=True, initial=0))
 
@@ -63,6 +69,8 @@ def _walk(faces: Array, limits: Array) -> Generators | None:
             return None
         bases, frontier = np.array(frontier[:256]), frontier[256:]
         points, edges, entering = _edges(faces, limits, nudge, bases)
+        if (points @ faces.T > limits + ZERO * (np.abs(limits) + _sizes(points) + finest(limits))).any():
+            return None  # rounding has led the walk astray
         vertices.append(points)
         rays.append(edges[entering < 0])
         neighbours = np.where(np.eye(dim, dtype=bool), entering[:, :, None], bases[:, None])[entering >= 0]
@@ -73,8 +81,7 @@ def _walk(faces: Array, limits: Array) -> Generators | None:
 
 
 def _first_basis(faces: Array, limits: Array, weights: Array) -> Rows:
-    size = float(np.median(np.abs(limits[limits != 0]))) if limits.any() else 1.0
-    found = optimize.linprog(-weights @ faces, faces, limits / size, bounds=(None, None), method="highs-ds")
+    found = optimize.linprog(-weights @ faces, faces, limits / finest(limits), bounds=(None, None), method="highs-ds")
     return np.asarray(np.argsort(found.ineqlin.marginals)[: faces.shape[1]])  # generic costs leave none of these zero
 
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from wdro.checks import Array, Mask
 from wdro.errors import SolverError, UnsupportedError
 from wdro.losses.outer import Outer
-from wdro.losses.polyhedra import Generators, generators
+from wdro.losses.polyhedra import Generators, distinct, finest, generators
 
 MAX_LISTED_FEATURES = 200  # past this many constraints, no attempt is made to list the dual's vertices
 BREACH = 1e-7
@@ -47,6 +47,14 @@ class SecondStage(Outer):
         return generators(faces, limits, columns[~self.signed], self.cost[~self.signed])
 
     @property
+    def known_rays(self) -> Array:
+        """All the rays of Π if they are listed; else one for each uncertain side that cannot go far up, or down."""
+        if self.listed is not None:
+            return self.listed.rays
+        prices, bounded = self.prices(self._axes)
+        return distinct(prices[~bounded])
+
+    @property
     def asymptotes(self) -> Array | None:
         return None if self.listed is None else self.listed.vertices
 
@@ -63,7 +71,7 @@ class SecondStage(Outer):
 
     @property
     def price_unit(self) -> float:
-        return _typical(self.cost)
+        return max(finest(self.cost), 1e-3 * _typical(self.cost))
 
     def scaled(self, factor: float) -> Self:
         return replace(self, cost=factor * self.cost)
@@ -140,8 +148,12 @@ class SecondStage(Outer):
     @cached_property
     def _steepest(self) -> float:
         """A bound on the length of π, over the constraints that read the row."""
+        return float(np.linalg.norm(self.extremes(self._axes)[0].reshape(2, -1).max(axis=0)))
+
+    @property
+    def _axes(self) -> Array:
         units = np.eye(len(self.words))[:, self.uncertain]
-        return float(np.linalg.norm(self.extremes(np.hstack([units, -units]))[0].reshape(2, -1).max(axis=0)))
+        return np.hstack([units, -units])
 
     def _elastic(self) -> Self:
         """The least total breach of the constraints, whose dual vertices are rays of Π."""
@@ -164,4 +176,4 @@ class SecondStage(Outer):
 
 
 def _typical(values: Array) -> float:
-    return float(np.median(np.abs(values[values != 0]))) if values.any() else 1.0
+    return float(np.quantile(np.abs(values[values != 0]), 0.5, method="lower")) if values.any() else 1.0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from wdro.certificates import Error
 from wdro.distribution import Samples
 from wdro.errors import InfeasibleError, UnboundedError
 from wdro.losses import Loss
-from wdro.losses.expressions import brief
+from wdro.losses.expressions import Values, brief
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
 from wdro.solve import Solution, Summary, minimize
@@ -38,24 +39,35 @@ class Model:
     def error(self) -> Error:
         return Error.measure(self.loss, self.ball)
 
+    @cached_property
+    def _summary(self) -> Summary:
+        return Summary(self.loss.lift(self.ball.center), labelled=self.loss.labelled)
+
     def lifted(self) -> Samples:
-        return self.loss.lift(self.ball.center)
+        return self._summary.samples
+
+    def at_radius(self, radius: float) -> Model:
+        """The same model on a larger or smaller ball, which shares what has been learnt of the rows."""
+        other = copy.copy(self)
+        other.ball, other._summary = self.ball.but(radius=radius), self._summary
+        other.reformulation = choose(self.loss, other.ball)
+        return other
 
     def program(self) -> Program:
         return self.reformulation.build(self.loss, self.ball)
 
-    def minimizer(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None) -> Minimize:
-        summary = Summary(self.lifted(), self.ball.size * self.ball.metric.reach, self.loss.labelled)
+    def minimizer(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None) -> Minimize:
+        summary = self._summary.reaching(self.ball.size * self.ball.metric.reach)
 
         def solve(program: Program) -> Solution:
-            every = [*constraints, *program.constraints]
-            return minimize(program.loss, every, summary, guide=self.loss, solver=solver)
+            every = [*(() if program.frozen else constraints), *program.constraints]
+            return minimize(program.loss, every, summary, guide=program.frozen or self.loss, solver=solver, near=near)
 
         return solve
 
-    def optimize(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None) -> Optimum:
+    def optimize(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None) -> Optimum:
         try:
-            return self.reformulation.optimize(self.loss, self.ball, self.minimizer(constraints, solver))
+            return self.reformulation.optimize(self.loss, self.ball, self.minimizer(constraints, solver, near))
         except InfeasibleError as error:
             raise InfeasibleError(str(error) or self._conflict(constraints, solver)) from None
         except UnboundedError as error:

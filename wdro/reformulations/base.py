@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import cvxpy as cp
@@ -30,6 +30,7 @@ class Program:
     loss: Loss
     constraints: list[cp.Constraint] = field(default_factory=list)
     price: cp.Expression | None = None
+    frozen: Loss | None = None  # the loss at a decision already made, if the modeler's constraints play no part
 
 
 class Solved(Protocol):
@@ -98,6 +99,10 @@ class Reformulation(ABC):
         solved = minimize(program)
         price = None if program.price is None else float(evaluate(program.price, solved.values))
         return Optimum(solved.values, solved.objective, solved.gap, price)
+
+
+def with_decision_made(minimize: Minimize, frozen: Loss) -> Minimize:
+    return lambda program: minimize(replace(program, frozen=frozen))
 
 
 def movable(loss: Loss, ball: WassersteinBall) -> list[Term]:

@@ -8,6 +8,7 @@ Each constraint is then affine in (v, u), and holds all over the support if its 
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import cvxpy as cp
@@ -26,18 +27,19 @@ MAX_ENTRIES = 40_000  # rows × constraints × columns
 
 
 def best_rule(loss: Loss, ball: WassersteinBall, known: Optimum, minimize: Minimize) -> Optimum:
-    """Lower a known bound by the best rule for its decision or, failing that, for any decision."""
+    """Lower a known bound by the best rule for its decision or, if there is no bound at all, for any decision."""
     stage = stage_of(loss.terms[0])
     if len(ball.center) * (len(stage.words) + len(stage.cost)) * loss.dim > MAX_ENTRIES:
         return known
-    for frozen in (True, False):
-        try:
-            solved = minimize(_program(loss.at(known.values) if frozen else loss, ball))
-        except (InfeasibleError, SolverError):
-            continue
-        if solved.objective >= known.value:
-            break
-        return replace(known, values=known.values if frozen else solved.values, value=solved.objective)
+    frozen = loss.at(known.values)
+    with suppress(InfeasibleError, SolverError):
+        return replace(
+            known, value=min(known.value, minimize(replace(_program(frozen, ball), frozen=frozen)).objective)
+        )
+    if known.value == math.inf:
+        with suppress(InfeasibleError, SolverError):
+            solved = minimize(_program(loss, ball))
+            return replace(known, values=solved.values, value=solved.objective)
     return known
 
 

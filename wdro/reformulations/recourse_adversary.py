@@ -18,11 +18,11 @@ from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
 from wdro.losses.polyhedra import distinct
 from wdro.losses.two_stage import stage_of
-from wdro.reformulations.base import Minimize
+from wdro.reformulations.base import Minimize, with_decision_made
 from wdro.reformulations.pieces import moves_by_column
 from wdro.reformulations.plans import Plan
 from wdro.reformulations.recourse_separation import Separation, splits_by_column
-from wdro.reformulations.recourse_vertices import on_vertices
+from wdro.reformulations.recourse_vertices import fits_one_program, on_vertices
 from wdro.reformulations.responses import Adversary
 from wdro.reformulations.shifted_pieces import ShiftedPieces
 
@@ -55,13 +55,14 @@ class RecourseAdversary:
     """Answers to one frozen decision. `kept` are vertices that earlier answers found worth keeping."""
 
     def __init__(self, frozen: Loss, ball: WassersteinBall, kept: Array, minimize: Minimize) -> None:
-        self._loss, self._ball, self._minimize = frozen, ball, minimize
+        self._loss, self._ball, self._minimize = frozen, ball, with_decision_made(minimize, frozen)
         (self._term,), self._still = frozen.terms, Plan.still(ball.center)
         self._stage, self._coordinates = stage_of(self._term), ball.metric.coordinates(self._term.columns)
         self.directions = evaluate(self._term.slope, {}) @ ball.metric.moves(self._term.columns)
         self.moves = bool(ball.size and self.directions.any())
         self.responds = self.moves and moves_by_column(frozen, ball)
-        self._pool = kept[:0]
+        self._exhaustive = not self.responds and fits_one_program(frozen, ball)
+        self._pool, self._worst = kept[:0], math.inf
         if self.moves:
             highest, steepest = self._stage.extremes(np.hstack([-self.directions, self.directions]))
             self._ranges, self._pool = highest.reshape(2, -1) * [[-1], [1]], np.vstack([steepest, kept])
@@ -79,8 +80,9 @@ class RecourseAdversary:
                 pieces = on_vertices(self._loss, self._leading())
                 plan = reformulations.choose(pieces, self._ball).worst_case(pieces, self._ball, self._minimize)
             answer = self._answer(plan)
-            if len(self._pool) == size:
+            if len(self._pool) == size or self._exhaustive:
                 break
+        self._worst = answer.value
         return answer
 
     def price(self, offered: float) -> float:
@@ -109,7 +111,7 @@ class RecourseAdversary:
         if not self.moves:
             return self.unmoved.value
         if not self.responds:
-            return self._by_slopes
+            return self._worst if self._exhaustive else self._by_slopes
         if (vertices := self._stage.asymptotes) is not None:
             self._pool = vertices
             return self.dual_value(self.respond(price := self.price(price)), price)
@@ -170,6 +172,8 @@ class RecourseAdversary:
 
     def _leading(self) -> Array:
         """As many vertices as one conic program takes: the steepest, and those that most rows are on."""
+        if self._exhaustive:
+            return np.asarray(self._stage.asymptotes)
         count = max(4, FORCES // self._still.points.size)
         steepest = np.argsort(-np.linalg.norm(self._pool @ self.directions, self._ball.metric.dual, axis=1))
         common = np.argsort(-(self._pool @ self._term.features(self._ball.center.mean[None]))[:, 0])

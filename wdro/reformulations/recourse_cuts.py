@@ -22,14 +22,14 @@ from wdro.errors import SolverError, UnboundedError, UnsupportedError
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.two_stage import as_one_stage, has_second_stage, stage_of
-from wdro.reformulations.base import Minimize, Optimum, Program, Solved
+from wdro.reformulations.base import Minimize, Optimum, Program, Solved, with_decision_made
 from wdro.reformulations.decision_rule import best_rule
 from wdro.reformulations.pieces import moves_by_column
 from wdro.reformulations.plans import Plan
 from wdro.reformulations.recourse_adversary import Answer, RecourseAdversary, Shortfall
 from wdro.reformulations.recourse_feasibility import ADVICE, induced, naming_shortfalls, require_recourse
 from wdro.reformulations.recourse_separation import splits_by_column
-from wdro.reformulations.recourse_vertices import RecourseVertices
+from wdro.reformulations.recourse_vertices import RecourseVertices, fits_one_program, is_whole
 
 GROUPS = 40  # of rows, each with cuts of its own
 TOLERANCE = 5e-8
@@ -56,7 +56,7 @@ class RecourseCuts(RecourseVertices):
     def is_exact(self, loss: Loss, ball: WassersteinBall) -> bool:
         stage = stage_of(as_one_stage(loss).terms[0])
         if stage.listed is not None:
-            return not ball.size or moves_by_column(loss, ball)
+            return not ball.size or moves_by_column(loss, ball) or fits_one_program(loss, ball)
         return not ball.size or (splits_by_column(ball) and stage.is_lipschitz)
 
     def method(self, loss: Loss, ball: WassersteinBall) -> str:
@@ -75,9 +75,17 @@ class RecourseCuts(RecourseVertices):
             if loss.has_constant_slopes:
                 raise
             return super().optimize(loss, ball, minimize)  # with z times x, the mean row says too little far out
+        if (
+            optimum.exact
+            and optimum.price is None
+            and fits_one_program(loss, ball)
+            and all(map(is_whole, loss.variables()))
+        ):
+            frozen = loss.at(optimum.values)
+            return replace(optimum, price=super().optimize(frozen, ball, with_decision_made(minimize, frozen)).price)
         if optimum.exact:
             return optimum
-        lower = optimum.value - optimum.gap if optimum.value < math.inf else search.lower
+        lower = search.lower
         if (ruled := best_rule(loss, ball, optimum, minimize)).value == math.inf:
             raise UnsupportedError(
                 f"the optimum is at least {lower:.8g}, but no decision was found whose second stage provably has a "
@@ -98,7 +106,7 @@ class _Search:
         self._loss, self._ball, self._minimize, self._master = loss, ball, minimize, _Master(loss, ball)
         stage = stage_of(loss.terms[0])
         self._kept = np.zeros((0, len(stage.words)))
-        self._rays = self._kept if stage.listed is None else stage.listed.rays
+        self._rays = stage.known_rays
         self.lower, self.size = -math.inf, 0.0
         self.worst: Answer
 
@@ -147,7 +155,8 @@ class _Search:
             if upper <= solved.objective + 2 * tolerance:
                 break
         gap = max(upper - self.lower, 0.0)
-        return Optimum(solved.values, upper, gap, self._master.marginal(solved, price), gap <= EXACT * self.size)
+        marginal = self._master.marginal(solved, price) if adversary.responds else None
+        return Optimum(solved.values, upper, gap, marginal, gap <= EXACT * self.size)
 
 
 class _Master:

@@ -37,7 +37,8 @@ class Separation:
         self, stage: SecondStage, directions: Array, ranges: Array, ball: WassersteinBall, price: float
     ) -> None:
         self._stage, self._directions, self._ranges, self._ball, self._price = stage, directions, ranges, ball, price
-        self._dual = sparse.vstack([stage.matrix.T, directions.T / (lengths := np.abs(directions).max(axis=0))])
+        lengths = np.abs(directions).max(axis=0)
+        self._dual = sparse.vstack([stage.matrix.T, sparse.csr_array((directions / lengths).T)])
         self._units = stage.price_unit * lengths
 
     def best(self, features: Array, rooms: Array, known: Array, tolerance: float) -> tuple[float, Array]:

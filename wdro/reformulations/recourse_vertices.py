@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import cvxpy as cp
+
 from wdro import reformulations
 from wdro.ambiguity import OutlierRobustBall, WassersteinBall
 from wdro.checks import Array
@@ -38,10 +40,11 @@ class RecourseVertices(Reformulation):
             return True
         if (vertices := stage_of(as_one_stage(loss).terms[0]).asymptotes) is None:
             return False
-        pairs = len(vertices) * len(ball.center)
+        if any(map(is_whole, loss.variables())):  # the decomposition branches on a small program, free of cones
+            return False
         if not moves_by_column(loss, ball) and ball.size:
-            return pairs * loss.dim <= MAX_FORCES
-        return pairs <= FEW_PAIRS or len(vertices) <= FEW_VERTICES
+            return fits_one_program(loss, ball)
+        return len(vertices) * len(ball.center) <= FEW_PAIRS or len(vertices) <= FEW_VERTICES
 
     def check(self, loss: Loss, ball: WassersteinBall) -> None:
         reformulations.choose(_listed(loss)[1], ball)
@@ -64,6 +67,16 @@ class RecourseVertices(Reformulation):
         loss, pieces, (_, rays) = _listed(loss)
         require_recourse(loss, ball, rays, minimize)
         return reformulations.choose(pieces, ball).worst_case(pieces, ball, minimize)
+
+
+def is_whole(variable: cp.Variable) -> bool:
+    return variable.attributes["boolean"] is True or variable.attributes["integer"] is True
+
+
+def fits_one_program(loss: Loss, ball: WassersteinBall) -> bool:
+    """Whether the support can have multipliers for every row and every vertex."""
+    vertices = stage_of(as_one_stage(loss).terms[0]).asymptotes
+    return vertices is not None and len(vertices) * len(ball.center) * loss.dim <= MAX_FORCES
 
 
 def on_vertices(loss: Loss, vertices: Array) -> Loss:
