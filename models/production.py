@@ -14,8 +14,8 @@ def production(
     radius: float | None = None,
     *,
     capacity: Any,
-    holding: float,
-    backorder: float,
+    holding: Any,
+    backorder: Any,
     unit_cost: Any = 0,
     setup: Any = 0,
     stock: float = 0,
@@ -32,9 +32,9 @@ def production(
     ----------
     capacity : one number, or one for each period
         The most that can be made.
-    holding : number
+    holding : one number, or one for each period
         The cost of a unit in stock at the end of a period.
-    backorder : number
+    backorder : one number, or one for each period
         The cost of a unit owed at the end of a period.
     unit_cost : one number, or one for each period
         The cost of making a unit.

@@ -10,25 +10,19 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from wdro.certificates import Certificate
+from wdro.certificates.certificate import TERMS
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
 from wdro.filtering import Filtered
 from wdro.problem import WorstCase
 
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
+BLUE, ORANGE = "#0072b2", "#d55e00"
 MAX_POINTS = 2000  # of each kind; more are thinned evenly
-STYLES = (
-    ("#777777", "s", ":"),
-    ("#e69f00", "^", "--"),
-    ("#009e73", "x", "-."),
-    (BLUE, "o", "-"),
-    ("#cc79a7", "d", "-"),
-)
-TERMS = {
-    "hidden_outliers": "bad rows that may remain",
-    "lost_rows": "good rows that may be lost",
-    "perturbation": "small errors in all rows",
-    "sampling": "sampling error",
+STYLES = {
+    "sample-average": ("#777777", "s", ":"),
+    "wdro": ("#e69f00", "^", "--"),
+    "filter": ("#009e73", "x", "-."),
+    "outlier-robust": ("#cc79a7", "d", "-"),
 }
 
 
@@ -45,7 +39,8 @@ def rows(data: Filtered, ax: Axes | None = None) -> Axes:
     for name, mask, colour, marker in (("kept", data.kept, BLUE, "."), ("removed", ~data.kept, ORANGE, "x")):
         shown = _thinned(np.flatnonzero(mask))
         ax.plot(shown, data.scores[shown], marker, color=colour, markersize=4, label=f"{name} ({mask.sum():,})")
-    ax.set_yscale("symlog", linthresh=float(np.median(data.scores[data.kept])) or 1)
+    if data.scores.max() > 10 * (usual := data.scores[data.kept].max()) > 0:
+        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(usual)), linscale=2)
     ax.set_ylim(bottom=0)
     return _with_legend(ax)
 
@@ -57,8 +52,11 @@ def spectrum(data: Filtered, ax: Axes | None = None) -> Axes:
     for name, samples, colour in (("all rows", data.source, ORANGE), ("kept rows", data.distribution, BLUE)):
         values = np.clip((samples.dense() - data.distribution.mean) / np.where(unit > 0, unit, 1), -1e100, 1e100)
         variances = np.linalg.eigvalsh(samples.with_values(values).covariance)[::-1]
-        deviations = np.sqrt(np.maximum(variances, 1e-6))
-        ax.semilogy(range(1, samples.dim + 1), deviations, "o-", color=colour, markersize=4, label=name)
+        deviations = np.sqrt(np.maximum(variances, 0))
+        ax.plot(range(1, samples.dim + 1), deviations, "o-", color=colour, markersize=4, label=name)
+    if ax.get_ylim()[1] > 30:
+        ax.set_yscale("symlog", linthresh=1)
+    ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return _with_legend(ax)
 
@@ -79,8 +77,8 @@ def cost(table: pd.DataFrame, against: str = "injected", ax: Axes | None = None)
         raise ValueError(f"against must be one of {', '.join(labels)}, not {against!r}")
     ax = _axes(ax, f"Cost against {labels[against]}", labels[against], "cost on held-out rows")
     x = "radius_used" if against == "radius" else against
-    for number, (method, own) in enumerate(table.groupby("method", sort=False)):
-        colour, marker, dashes = STYLES[number % len(STYLES)]
+    for method, own in table.groupby("method", sort=False):
+        colour, marker, dashes = STYLES.get(str(method), (BLUE, "o", "-"))
         varying = [name for name in labels if name != against and own[name].nunique(dropna=False) > 1]
         for (_, *values), line in own.sort_values(x).groupby(["method", *varying], dropna=False):
             label = ", ".join(
@@ -98,7 +96,7 @@ def cost(table: pd.DataFrame, against: str = "injected", ax: Axes | None = None)
 
 
 def worst_case(distribution: WorstCase, data: Any, column: int | None = None, ax: Axes | None = None) -> Axes:
-    """The share of outcomes above each value of a column, on the ball's center `data` and in the worst case.
+    """The share of outcomes at or above each value of a column, on the ball's center `data` and in the worst case.
 
     `column` is a position; by default it is the column whose mean the worst case moves most, in deviations.
     """
@@ -108,11 +106,12 @@ def worst_case(distribution: WorstCase, data: Any, column: int | None = None, ax
         deviations = np.sqrt(center.covariance.diagonal())
         column = int(np.argmax(np.abs(worst.mean - center.mean) / np.where(deviations > 0, deviations, np.inf)))
     name = f"column {column}" if center.columns is None else str(center.columns[column])
-    ax = _axes(ax, "The worst case" + " (only approached)" * (not distribution.attained), name, "share above")
+    ax = _axes(ax, "The worst case" + " (only approached)" * (not distribution.attained), name, "share at or above")
     for label, samples, colour in (("the rows", center, BLUE), ("worst case", worst, ORANGE)):
         values, above = _survival(samples, column)
-        ax.step(values, above, where="post", color=colour, label=label)
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.step(values, above, where="pre", color=colour, label=label)
+    ax.set_yscale("log")
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     return _with_legend(ax)
 
 
@@ -120,7 +119,7 @@ def tau(certificate: Certificate, ax: Axes | None = None) -> Axes:
     """The terms of τ, each marked as proved, stated or estimated."""
     ax = _axes(ax, f"What makes up τ = {certificate.tau:.4g}", "distance", "")
     sizes = {name: size for name, size in reversed(certificate.terms.items()) if np.isfinite(size)}
-    names = [f"{TERMS.get(name, name)}\n({certificate.basis[name]})" for name in sizes]
+    names = [f"{TERMS[name]}\n({certificate.basis[name]})" for name in sizes]
     ax.bar_label(ax.barh(names, list(sizes.values()), color=BLUE), fmt="%.3g", padding=3)
     ax.margins(x=0.15)
     return ax
@@ -132,11 +131,11 @@ def _survival(samples: Samples, column: int) -> tuple[Array, Array]:
     order = np.argsort(values)
     order = order[masses[order] > 1e-6 / len(masses)]
     shown = _thinned(np.arange(len(order)))
-    return values[order][shown], 1 - np.cumsum(masses[order])[shown]
+    return values[order][shown], np.cumsum(masses[order][::-1])[::-1][shown]
 
 
 def _thinned(positions: Rows) -> Rows:
-    return positions[np.linspace(0, len(positions) - 1, min(len(positions), MAX_POINTS)).round().astype(int)]
+    return positions.take(np.linspace(0, len(positions) - 1, min(len(positions), MAX_POINTS), dtype=np.intp))
 
 
 def _axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
@@ -151,5 +150,5 @@ def _axes(ax: Axes | None, title: str, x: str, y: str) -> Axes:
 
 
 def _with_legend(ax: Axes) -> Axes:
-    ax.legend(fontsize="small")
+    ax.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.18), ncols=4, frameon=False)
     return ax

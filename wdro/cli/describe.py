@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import Any
 
 import pandas as pd
@@ -16,10 +17,13 @@ from wdro.studies.wording import chance_record, chance_words
 
 
 def removals(data: wdro.Filtered, source: Table) -> Part:
-    removed, total = removed_rows(data), len(data.kept)
-    record = {"rows": total, "contamination": data.contamination, "removed": output.records(removed.reset_index())}
+    return removed_of(removed_rows(data), len(data.kept), data.contamination, source)
+
+
+def removed_of(removed: pd.DataFrame, total: int, contamination: float, source: Table) -> Part:
+    record = {"rows": total, "contamination": contamination, "removed": output.records(removed.reset_index())}
     if removed.empty:
-        why = "" if data.contamination else " --contamination sets the filter to work."
+        why = "" if contamination else " --contamination sets the filter to work."
         return record, f"Kept all {total:,} rows.{why}"
     shown = pd.DataFrame({"data row": removed.index, "": source.row_names(removed.index), "why": removed["reason"]})
     listed = output.aligned(shown if shown[""].any() else shown.drop(columns=""), limit=output.SHOWN_ROWS)
@@ -30,17 +34,18 @@ def decision(problem: wdro.Problem, result: wdro.Result) -> Part:
     """The decision, what it may cost, and its guarantee."""
     values, blocks = named_values(wdro.models.decisions(problem, result))
     figures = {"value": result.value, "gap": result.gap, "radius": result.radius}
-    chances = [chance_record(chance) for chance in getattr(problem, "chance_constraints", ())]
-    exact = getattr(result, "exact", True)
+    chances = [chance_record(chance) for chance in problem.chance_constraints]
     lines = [f"Worst-case expected cost: {figure(result.value)}, at a radius of {figure(result.radius)}."]
-    lines += [f"This is not proved optimal: the optimum may be up to {figure(result.gap)} lower."] * (not exact)
-    lines += map(chance_words, chances)
-    record = {"decision": values, **figures, "exact": exact} | ({"chance_constraints": chances} if chances else {})
+    lines += [f"This is not proved optimal: the optimum may be up to {figure(result.gap)} lower."] * (not result.exact)
+    lines += (textwrap.fill(chance_words(chance), 100) for chance in chances)
+    record = {"decision": values, **figures, "exact": result.exact} | (
+        {"chance_constraints": chances} if chances else {}
+    )
     return record, "\n\n".join([blocks, "\n".join(lines)])
 
 
 def certificate(guarantee: wdro.Certificate) -> Part:
-    return {"certificate": guarantee.to_dict()}, f"Certificate. {guarantee}"
+    return {"certificate": guarantee.to_dict()}, f"Certificate:\n{textwrap.indent(str(guarantee), '  ')}"
 
 
 def named_values(values: dict[str, Any]) -> Part:

@@ -38,7 +38,9 @@ class Encoding:
 
     @staticmethod
     def of(rows: pd.DataFrame) -> Encoding:
-        counts = {name: one_spelling(rows[name]).value_counts() for name in rows.select_dtypes(exclude="number")}
+        counts = {
+            name: one_spelling(rows[name]).value_counts() for name in rows.select_dtypes(exclude="number").columns
+        }
         levels = {name: sorted(seen.index, key=lambda word: (-seen[word], word)) for name, seen in counts.items()}
         if sum(map(len, levels.values())) > MAX_FEATURES:
             widest = max(levels, key=lambda name: len(levels[name]))

@@ -5,9 +5,10 @@ from __future__ import annotations
 import csv
 import glob
 import io
-import tempfile
 from pathlib import Path
+from typing import Any
 
+import clevercsv
 import duckdb
 import pandas as pd
 import python_calamine
@@ -17,7 +18,9 @@ from wdro import data
 EXAMPLES = {"example:restaurant": data.RESTAURANT}
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
-SNIFFED_LINES = 2000
+DELIMITERS = [",", ";", "\t", "|"]
+ONE_COLUMN = "\x1f"  # a delimiter that no line holds
+SNIFFED = 50_000  # characters
 
 
 def locate(name: str) -> Path:
@@ -27,7 +30,7 @@ def locate(name: str) -> Path:
 def read_delimited(path: Path, encoding: str, delimiter: str | None) -> tuple[pd.DataFrame, str]:
     """The cells, all as text, and the delimiter between them."""
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
+        text = path.read_text(encoding).removeprefix("\ufeff").replace("\0", " ")  # fixed-width exports pad so
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"not {encoding} text ({error}); name its encoding, as in --encoding cp1252 or --encoding utf-16"
@@ -57,22 +60,20 @@ def read_parquet(path: Path) -> pd.DataFrame:
     """The typed columns, under their own names."""
     path.open("rb").close()  # a missing file is reported as for any other format
     try:
-        table = duckdb.connect().read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()
+        table: pd.DataFrame = (
+            duckdb.connect().read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()
+        )
     except duckdb.Error as error:
         raise ValueError(f"not a readable Parquet file ({str(error).splitlines()[0]})") from None
     return table.rename(columns={"__index_level_0__": ""}).set_axis(table.index + 1)  # pandas stores its index so
 
 
 def _sniff(text: str) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(text.split("\n", SNIFFED_LINES)[:SNIFFED_LINES]) + "\n", "utf-8")
-        query = """select Delimiter from sniff_csv(?, ignore_errors=true, all_varchar=true, quote='"', comment='')"""
-        try:
-            return str(duckdb.connect().execute(query, [str(sample)]).fetchall()[0][0])
-        except duckdb.Error:
-            raise ValueError("cannot tell what separates its columns; give --delimiter") from None
+    sample = text if len(text) <= SNIFFED else text[: text.rfind("\n", 0, SNIFFED) + 1] or text[:SNIFFED]
+    if (dialect := clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS)) is None:
+        raise ValueError("cannot tell what separates its columns; give --delimiter")
+    return dialect.delimiter or ONE_COLUMN
 
 
-def _grid(rows: list[list[object]] | list[list[str]]) -> pd.DataFrame:
+def _grid(rows: list[list[Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)

@@ -11,6 +11,7 @@ import pandas as pd
 import wdro
 from wdro.cli import cells, describe, options, output, table
 from wdro.cli.features import Encoding, feature_columns, one_spelling
+from wdro.studies.removals import listing
 
 MAX_CLASSES = 50
 
@@ -23,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
     add("--predict", metavar="FILE", help="predict for the rows of a second file, which has the same features")
     written = "write that file with a `prediction` column, as .csv, .tsv, .xlsx or .parquet"
     add("--output", "-o", type=output.table_path, metavar="FILE", help=written)
-    add("--radius", type=float, metavar="R", help="of the ball (default: the estimator's own)")
     options.add_arguments(parser, contamination=0.2)
+    options.add_radius(parser, default="about the sampling error, in deviations of the rows")
     table.add_arguments(parser)
 
 
@@ -40,10 +41,14 @@ def run(arguments: argparse.Namespace) -> None:
     task = arguments.task or ("regression" if target in numeric and y.nunique() != 2 else "classification")
     encoding = Encoding.of(rows)
     X = encoding.features(rows)
-    estimator = _estimator(task, arguments).fit(X.to_numpy(), y if task == "regression" else _classes(y))
-    parts = [({"task": task, "target": target}, f"{task.capitalize()} for {target}.")]
-    parts += [_coefficients(estimator, X.columns), _removals(estimator, X, y, source, arguments.contamination)]
-    parts += _certificates(estimator)
+    estimator = _estimator(task, arguments).fit(X, y if task == "regression" else _classes(y))
+    removed = listing(estimator.inlier_mask_, estimator.outlier_scores_, estimator.explain, X.index)
+    parts = [
+        ({"task": task, "target": target}, f"{task.capitalize()} for {target}."),
+        _coefficients(estimator, X.columns),
+        describe.removed_of(removed, len(X), arguments.contamination, source),
+        describe.certificate(estimator.certificate_),
+    ]
     if arguments.predict:
         parts.append(_predictions(estimator, encoding, arguments))
     output.show(arguments, *parts)
@@ -51,9 +56,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _estimator(task: str, arguments: argparse.Namespace) -> Any:
     kind = wdro.estimators.WassersteinRegressor if task == "regression" else wdro.estimators.WassersteinClassifier
-    told = {"contamination": arguments.contamination, "perturbation": arguments.perturbation}
+    radius = "cv" if arguments.radius == "auto" else "auto" if arguments.radius is None else arguments.radius
     return kind(
-        **told, random_state=arguments.seed, **({} if arguments.radius is None else {"radius": arguments.radius})
+        arguments.contamination, perturbation=arguments.perturbation, radius=radius, random_state=arguments.seed
     )
 
 
@@ -82,20 +87,10 @@ def _coefficients(estimator: Any, names: pd.Index) -> output.Part:
     return record | ({"classes": classes} if classes else {}), text
 
 
-def _removals(estimator: Any, X: pd.DataFrame, y: pd.Series, source: table.Table, contamination: float) -> output.Part:
-    rows = wdro.Samples(pd.concat([X, y], axis=1) if y.dtype.kind == "f" else X)
-    data = wdro.Filtered(rows, estimator.inlier_mask_, np.full(len(rows), np.nan), contamination)
-    return describe.removals(data, source)
-
-
-def _certificates(estimator: Any) -> list[output.Part]:
-    return [describe.certificate(estimator.certificate_)]
-
-
 def _predictions(estimator: Any, encoding: Encoding, arguments: argparse.Namespace) -> output.Part:
     source = table.read(arguments.predict, arguments)
     X = encoding.features(encoding.read(source))
-    predicted = pd.DataFrame({"prediction": estimator.predict(X.to_numpy())}, X.index)
+    predicted = pd.DataFrame({"prediction": estimator.predict(X)}, X.index)
     if arguments.output:
         output.write_table(arguments.output, output.extended(source, predicted))
     every = predicted.astype(object).reindex(source.raw.index)

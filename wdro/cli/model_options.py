@@ -18,8 +18,8 @@ import numpy as np
 
 from wdro import models
 from wdro.cli import table
+from wdro.studies.methods import Model
 
-Model = Callable[..., Any]
 PREFIX = "model_"
 
 

@@ -7,6 +7,7 @@ import argparse
 import pandas as pd
 
 import wdro
+from wdro.studies.methods import Model, Training
 
 
 def add_arguments(parser: argparse.ArgumentParser, contamination: float) -> None:
@@ -24,15 +25,15 @@ def add_scale(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", type=numbers, metavar="DEVIATION", help=known)
 
 
-def add_radius(parser: argparse.ArgumentParser) -> None:
-    choices = "of the ball, or auto to choose it by cross-validation (default: the model's own, mostly the certified τ)"
+def add_radius(parser: argparse.ArgumentParser, default: str) -> None:
+    choices = f"of the ball, or auto to choose it by cross-validation (default: {default})"
     parser.add_argument("--radius", type=radius, metavar="R", help=choices)
 
 
-def filtered(rows: pd.DataFrame, arguments: argparse.Namespace) -> wdro.Filtered:
+def filtered(rows: pd.DataFrame, arguments: argparse.Namespace, model: Model | None = None) -> wdro.Filtered:
     scale = arguments.scale[0] if arguments.scale and len(arguments.scale) == 1 else arguments.scale
-    told = (arguments.contamination, arguments.perturbation)
-    return wdro.w2project(rows, *told, scale=scale, random_state=arguments.seed)
+    told = (arguments.contamination, arguments.perturbation, scale, arguments.seed)
+    return Training(model, wdro.Samples(rows), *told).filtered
 
 
 def numbers(text: str) -> list[float]:

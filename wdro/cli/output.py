@@ -84,7 +84,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def extended(source: Table, added: pd.DataFrame) -> pd.DataFrame:
     """A file's own rows with some more columns, which give way to any that have their name."""
-    table = pd.DataFrame({name: _as_written(source, name) for name in source.raw})
+    table = pd.DataFrame({name: _as_written(source, name) for name in source.raw.columns})
     for name, column in added.items():
         while name in table:
             name = f"wdro_{name}"
@@ -107,7 +107,7 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
     def inert(cell: object) -> object:
         return FORMULA.sub("'", cell) if isinstance(cell, str) and pd.isna(cells.number(cell, ".")) else cell
 
-    text = {name: table[name].map(inert) for name in table if table[name].dtype.kind == "O"}
+    text = {name: table[name].map(inert) for name in table.columns if table[name].dtype.kind == "O"}
     table.assign(**text).rename(columns=inert).to_csv(path, index=False, sep="\t" if path.suffix == ".tsv" else ",")
 
 

@@ -16,13 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
 def _add_own(parser: argparse.ArgumentParser) -> None:
     options.add_arguments(parser, contamination=0.0)
     options.add_scale(parser)
-    options.add_radius(parser)
+    options.add_radius(parser, default="the model's own, mostly the certified τ")
     parser.add_argument("--solver", metavar="NAME", help="any solver that cvxpy has (default: Clarabel or HiGHS)")
 
 
 def run(arguments: argparse.Namespace) -> None:
     source, model = table.read(arguments.file, arguments), model_options.chosen(arguments)
-    data = options.filtered(source.numeric(), arguments)
+    data = options.filtered(source.numeric(), arguments, model)
     with model_options.blaming(arguments.source):
         problem = build(model, data, None if arguments.radius == "auto" else arguments.radius)
         if arguments.radius == "auto":

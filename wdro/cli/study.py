@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.jobs != 1 and signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # this process only waits, and must stop its workers
     source, model = table.read(arguments.file, arguments), model_options.chosen(arguments)
-    data = options.filtered(rows := source.numeric(), arguments)
+    data = options.filtered(rows := source.numeric(), arguments, model)
     with model_options.blaming(arguments.source):
         grid = arguments.radius or default_radii(build(model, data, None))
         design = _design(arguments, data)

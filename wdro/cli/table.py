@@ -51,7 +51,7 @@ class Table:
 
     def find(self, names: Iterable[str]) -> list[str]:
         """The file's own spelling of some column names."""
-        known = {cells.key(name): name for name in self.raw}
+        known = {cells.key(name): name for name in self.raw.columns}
         for name in (names := list(names)):
             if cells.key(name) not in known:
                 raise ValueError(f"{self.path} has no column {name!r}; it has {_listed(map(repr, self.raw), 20)}")
@@ -60,7 +60,7 @@ class Table:
     def chosen(self) -> list[str]:
         """The columns that the options select."""
         ignored = self.find(self.options.ignore)
-        return [name for name in self.find(self.options.columns or self.raw) if name not in ignored]
+        return [name for name in self.find(self.options.columns or self.raw.columns) if name not in ignored]
 
     def numeric(self) -> pd.DataFrame:
         """The complete rows of the chosen numeric columns. Says which columns those are not."""
@@ -89,7 +89,7 @@ class Table:
 
     def row_names(self, rows: pd.Index) -> list[str]:
         """What the first column of text, dates or labels calls some rows."""
-        names = (name for name in self.raw if name not in self.numbers or cells.key(name) in LABELS)
+        names = (name for name in self.raw.columns if name not in self.numbers or cells.key(name) in LABELS)
         return [""] * len(rows) if (name := next(names, None)) is None else list(map(cells.text, self.raw[name][rows]))
 
     def _text(self, name: str) -> pd.Series:
@@ -146,15 +146,17 @@ def _headed(path: Path, options: argparse.Namespace) -> tuple[pd.DataFrame, str 
         raise ValueError("it is empty")
     grid, header = grid.loc[filled.index, filled.columns], options.header_row
     if header == 0:
-        return grid.set_axis([f"column {column + 1}" for column in grid], axis=1), delimiter
+        return grid.set_axis([f"column {column + 1}" for column in map(int, grid.columns)], axis=1), delimiter
     if header is None:  # a title fills the first column alone
-        header = filled.iloc[:, 1:].any(axis=1).idxmax()
+        header = int(filled.iloc[:, 1:].any(axis=1).idxmax())
         row = [cell for cell in map(cells.text, grid.loc[header]) if cell]
         if 2 * sum(any(np.isfinite(cells.number(cell, mark)) for mark in ".,") for cell in row) >= len(row):
             raise ValueError(
                 f"row {header} holds numbers where column names should be; give --header-row {header} if they are "
                 "names, --header-row 0 if there are none, or --delimiter if the columns were split wrongly"
             )
+        if header != grid.index[0]:
+            remark(f"{path.name}: took row {header} for the header, and skipped the title above it")
     if header not in grid.index:
         raise ValueError(f"--header-row is {header}, but that row is empty")
     return grid.loc[header + 1 :].set_axis(list(map(cells.text, grid.loc[header])), axis=1), delimiter

@@ -64,14 +64,13 @@ class Cell:
             seed = [self.seed, self.split]
             dirty, _ = corrupt(rows.table(), self.injected, design.corruption, shift=design.shift, random_state=seed)
             rows = Samples(dirty, rows.weights)
-        return Training(rows, self.contamination, design.perturbation, design.scale, self.seed)
+        return Training(design.model, rows, self.contamination, design.perturbation, design.scale, self.seed)
 
 
 def _scores(problem: wdro.Problem, held_out: Samples, scored: Mask) -> Record:
     result, test = problem.solve(), held_out.take(scored)
     certificate = result.certificate()
-    chances = getattr(problem, "chance_constraints", ())
-    failures = [(float(test.probabilities @ ~chance.holds(test)), chance.risk) for chance in chances]
+    failures = [(float(test.probabilities @ ~chance.holds(test)), chance.risk) for chance in problem.chance_constraints]
     violation, risk = max(failures, key=lambda pair: pair[0] - pair[1], default=(math.nan, math.nan))
     cost, deviation = _cost(problem, result, test)
     rounding = 1e-9 * abs(cost)

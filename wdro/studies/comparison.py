@@ -99,7 +99,7 @@ def trials(
     cells, labels = [], []
     for told, each_seed in itertools.product(_each(contamination), _each(seed)):
         told = checks.number(told, "contamination", below=0.5)
-        scored = Training(samples, told if score_kept else 0, perturbation, scale, 0).filtered.kept
+        scored = Training(model, samples, told if score_kept else 0, perturbation, scale, 0).filtered.kept
         parts = split(len(samples), splits, folds, each_seed)
         grid = itertools.product(shares, _each(sample_size), _each(methods), enumerate(parts))
         for share, size, method, (number, (train, test)) in grid:
@@ -124,7 +124,7 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
         solved = group[group["error"] == ""]
         means, count = solved[list(SCORES)].mean(), len(solved)
         within = np.sqrt((solved["cost_error"] ** 2).mean() / max(solved["split"].nunique(), 1))
-        half = special.ndtri(0.975) * np.fmax(within, solved["cost"].sem())
+        half = special.ndtri(0.975) * np.fmax(within, solved[["cost"]].sem()["cost"])
         interval = {"cost": means["cost"], "cost_low": means["cost"] - half, "cost_high": means["cost"] + half}
         failures = {"trials": len(group), "failed": len(group) - count, "error": group["error"].max()}
         return pd.Series(interval | dict(means.drop("cost_error")) | failures)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 import wdro
 from wdro.distribution import Samples
@@ -17,6 +21,7 @@ Model = Callable[..., wdro.Problem]
 class Training:
     """The rows to decide from, and what a method is told of them."""
 
+    model: Model | None
     rows: Samples
     contamination: float
     perturbation: float
@@ -26,11 +31,19 @@ class Training:
     @cached_property
     def filtered(self) -> wdro.Filtered:
         told = (self.contamination, self.perturbation)
-        return wdro.w2project(self.rows, *told, scale=self.scale, random_state=self.seed)
+        return wdro.w2project(self.rows, *told, scale=self.scale, random_state=self.seed, **self._predicted())
 
     @property
     def unfiltered(self) -> wdro.Filtered:
         return wdro.WassersteinBall(self.rows).filtered
+
+    def _predicted(self) -> dict[str, Any]:
+        """Tell the filter of a model's `targets` option, or of a last column of labels ±1."""
+        if self.model is None or self.scale is not None or self.rows.dim == 1:
+            return {}
+        if option := inspect.signature(self.model).parameters.get("targets"):
+            return {"targets": option.default}
+        return {"labels": bool((np.abs(self.rows.map_rows(lambda block: block[:, -1])) == 1).all())}
 
 
 def build(model: Model, data: Any, radius: float | None) -> wdro.Problem:
@@ -50,7 +63,18 @@ def _filtered(model: Model, training: Training, radius: float | None) -> wdro.Pr
 
 
 def _outlier_robust(model: Model, training: Training, radius: float | None) -> wdro.Problem:
-    raise NotImplementedError
+    """The 2023 ball on all the rows, with the moments that it must be told taken from those that the filter keeps."""
+    data = training.filtered
+    problem = build(model, data, training.perturbation if radius is None else radius)
+    if problem.chance_constraints:
+        raise wdro.UnsupportedError("a study cannot put a chance constraint on an outlier-robust ball")
+    own, size = problem.ball, problem.loss.dim - problem.loss.labelled
+    sigma, origin = math.sqrt(data.clean_covariance[:size, :size].trace()), data.distribution.mean[:size]
+    ball = wdro.OutlierRobustBall(
+        training.rows, own.size, training.contamination, sigma, origin=origin, order=own.order
+    )
+    shaped = ball.but(metric=own.metric, support=own.support, flip_cost=own.flip_cost)
+    return wdro.Problem(problem.loss, shaped, problem.constraints)
 
 
 METHODS = {

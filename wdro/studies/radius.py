@@ -61,7 +61,7 @@ def select_radius(
     """
     if not isinstance(problem, wdro.Problem):
         raise TypeError(f"problem must be a wdro.Problem, not {problem!r}")
-    if model is None and getattr(problem, "chance_constraints", ()):
+    if model is None and problem.chance_constraints:
         raise ValueError("a chance constraint has a ball of its own; pass the function that builds it as model=")
     if model is None:  # the problem's own variables cannot be shared, or recognised in a later run
         if {"n_jobs", "checkpoint"} & set(design):

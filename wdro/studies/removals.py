@@ -1,39 +1,44 @@
-"""Say why each removed row stands out."""
+"""List the removed rows, and say why each stands out."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from wdro.checks import Array, Mask
 from wdro.display import figure
 from wdro.filtering import Filtered
+from wdro.studies.wording import short
+
+EXPLAINED = 1000
 
 
 def removed_rows(data: Filtered) -> pd.DataFrame:
     """The rows that a filter removed, by their labels or positions, each with its `score` and a `reason` in words.
 
-    The reason names the cell that lies farthest beyond the range of the kept rows. It describes the row; the
-    filter itself judges all of a row's cells together.
+    The first 1,000 have a reason; `Filtered.explain` gives that of any row.
 
     Examples
     --------
     >>> import wdro
     >>> removed_rows(wdro.w2project([*range(30), 900], contamination=0.1))["reason"].to_dict()
-    {30: 'column 0 is 900, where the kept rows run from 0 to 29'}
+    {30: 'column 0 is 900, where about 14.5 was expected'}
     """
-    source, positions = data.source, np.flatnonzero(~data.kept)
-    names = [f"column {j}" for j in range(source.dim)] if source.columns is None else list(source.columns)
-    extremes = np.array([(block.min(axis=0), block.max(axis=0)) for _, block in data.distribution.blocks()])
-    low, high = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
+    return listing(data.kept, data.scores, data.explain, data.source.index)
 
-    def reason(row: np.ndarray) -> str:
-        beyond = np.maximum(low - row, row - high)
-        if not (outside := np.flatnonzero(beyond > 0)).size:
-            return "each value is within the range of the kept rows, but they do not fit together"
-        with np.errstate(divide="ignore", over="ignore"):
-            j = outside[np.argmax(beyond[outside] / (high - low)[outside])]
-        found = f"{names[j]} is {figure(row[j])}, where the kept rows run from {figure(low[j])} to {figure(high[j])}"
-        return found + f"; {len(outside) - 1} more out of range" * (len(outside) > 1)
 
-    index = pd.Index(positions if source.index is None else source.index[positions].to_flat_index(), name="row")
-    return pd.DataFrame({"score": data.scores[positions], "reason": list(map(reason, source.dense(positions)))}, index)
+def listing(kept: Mask, scores: Array, explain: Callable[[int], pd.DataFrame], labels: Any) -> pd.DataFrame:
+    rows = np.flatnonzero(~kept)
+    reasons = [_in_words(explain(row)) if count < EXPLAINED else "" for count, row in enumerate(rows.tolist())]
+    index = pd.Index(rows if labels is None else labels[rows].to_flat_index(), name="row")
+    return pd.DataFrame({"score": scores[rows], "reason": reasons}, index)
+
+
+def _in_words(cells: pd.DataFrame) -> str:
+    name, worst, others = cells.index[0], cells.iloc[0], len(cells) - 1
+    name = name if isinstance(name, str) else f"column {name}"
+    words = f"{name} is {figure(worst['value'])}, where about {short(worst['expected'], 3)} was expected"
+    return words + f"; {others} more {'cell is' if others == 1 else 'cells are'} off" * (others > 0)

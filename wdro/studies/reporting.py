@@ -13,10 +13,9 @@ import pandas as pd
 import wdro
 from wdro.display import figure
 from wdro.studies import wording
-from wdro.studies.removals import removed_rows
+from wdro.studies.removals import EXPLAINED, removed_rows
 
 FORMAT_VERSION = 1
-SHOWN_ROWS = 500
 
 
 def report(
@@ -73,12 +72,12 @@ def report(
         format_version=FORMAT_VERSION,
         decisions={name: _as_table(name, value) for name, value in wdro.models.decisions(problem, result).items()},
         result=result,
-        chances=[wording.chance_words(wording.chance_record(c)) for c in getattr(problem, "chance_constraints", ())],
+        chances=[wording.chance_words(wording.chance_record(c)) for c in problem.chance_constraints],
         certificate=certificate,
         guaranteed=certificate.risk_bound < float("inf"),
         data=data,
         removed=removed,
-        shown=removed.nlargest(SHOWN_ROWS, "score") if len(removed) > SHOWN_ROWS else removed,
+        shown=removed[:EXPLAINED],
         row_names=row_names or {},
         tables={name: wording.readable(table) for name, table in given.items()},
         verdicts=[] if comparison is None else wording.verdicts(comparison),
@@ -99,7 +98,7 @@ def _cost_chart(table: pd.DataFrame | None, against: str) -> dict[str, str] | No
 
 
 def _worst_case_chart(problem: wdro.Problem, result: wdro.Result) -> dict[str, str] | None:
-    if not result.radius or getattr(problem, "chance_constraints", ()):
+    if not result.radius or problem.chance_constraints:
         return None
     try:
         return _chart(wdro.plots.worst_case, result.worst_case_distribution(), problem.ball.filtered)
@@ -113,6 +112,6 @@ def _chart(plot: Callable[..., Any], *subject: Any) -> dict[str, str]:
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "wdro"}):
-        ax = plot(*subject, ax=Figure((5.2, 3.4), layout="constrained").subplots())
+        ax = plot(*subject, ax=Figure((5.2, 3.7), layout="constrained").subplots())
         ax.figure.savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
     return {"title": ax.get_title(), "data": base64.b64encode(image.getvalue()).decode()}

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from wdro.problem import ChanceConstraint
 from wdro.studies.methods import WITHOUT_BALL
 
 METHOD_NAMES = {
@@ -17,14 +18,16 @@ METHOD_NAMES = {
 }
 
 
-def chance_record(chance: Any) -> dict[str, Any]:
-    return {"kind": chance.kind, "exact": chance.exact, "risk": chance.risk, "violation": chance.violation_bound()}
+def chance_record(chance: ChanceConstraint) -> dict[str, Any]:
+    settings = {name: getattr(chance, name) for name in ("kind", "exact", "risk", "radius")}
+    return settings | {"violation": chance.violation_bound()}
 
 
 def chance_words(record: dict[str, Any]) -> str:
     return (
         f"Chance constraint ({record['kind']}): on any distribution in the ball it fails with probability at most "
-        f"{record['violation']:.1%}, where {record['risk']:.1%} is allowed. The decision is the best that meets it."
+        f"{record['violation']:.1%}, where {record['risk']:.1%} is allowed. The certificate covers the cost alone, "
+        "against decisions that meet the same constraint."
     )
 
 
@@ -56,10 +59,16 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({name: column for name, (column, telling) in columns.items() if telling})
 
 
-def short(value: float) -> str:
+def short(value: float, digits: int = 4) -> str:
     if pd.isna(value):
         return ""
-    return "none" if value == float("inf") else f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return (
+        "none"
+        if value == float("inf")
+        else f"{value:,.0f}"
+        if 10 ** (digits - 1) <= abs(value) < 1e12
+        else f"{value:.{digits}g}"
+    )
 
 
 def verdicts(table: pd.DataFrame) -> list[str]:

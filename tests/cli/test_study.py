@@ -1,0 +1,50 @@
+import base64
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pandas as pd
+
+import wdro
+
+STUDY = "study newsvendor t.csv --holding 1 --backorder 9 --contamination 0.1 --splits holdout"
+HOSTILE = "<script>alert(1)</script> $x^$ 俊"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_self_contained_and_its_cells_stay_text(wdro_command, save, tmp_path):
+    demand, spoiled = wdro.studies.corrupt(wdro.data.restaurant()[["steak", "lamb"]][:200], 0.05, random_state=0)
+    save("t.csv", demand.set_axis([HOSTILE, HOSTILE + "2"], axis=1).assign(note="<img src=x>"))
+    found = wdro_command(f"{STUDY} --report r.html --output c.csv --json").json
+    page = Page((tmp_path / "r.html").read_text("utf-8"))
+    assert "script" not in dict(page.tags)
+    assert all(words in page.text for words in (HOSTILE, "<img src=x>", "Filter + WDRO", "at most 10% of the rows"))
+    assert ("meta", {"name": "wdro-format-version", "content": "1"}) in page.tags
+    links = [value for _, attributes in page.tags for name, value in attributes.items() if name in ("src", "href")]
+    images = [base64.b64decode(re.fullmatch(r"data:image/svg\+xml;base64,(.*)", link)[1]) for link in links]
+    assert len(images) == 6
+    assert any(HOSTILE in "".join(ElementTree.fromstring(image).itertext()) for image in images)
+
+    assert {row["row"] - 1 for row in found["removed"]} >= set(spoiled.nonzero()[0])
+    table = pd.read_csv("c.csv")
+    assert len(table) == len(found["comparison"]) == 12
+    cost = table[table["injected"] == 0.1].set_index("method")["cost"]
+    assert cost["filter+wdro"] < cost["sample-average"] / 2
+
+
+def test_outputs_may_not_collide(wdro_command, save):
+    save("t.csv", {"a": range(20)})
+    assert "would replace" in wdro_command(f"{STUDY} --report t.csv").err
+    assert "would replace" in wdro_command(f"{STUDY} --output c.csv --checkpoint c.csv").err
