@@ -31,7 +31,8 @@ class Certificate:
         A bound on the decision's true expected loss. It is at most `mean_loss` + `tau` · `fitted_lipschitz`.
     excess_risk : float
         A bound on how far that exceeds the true expected loss of any of the `rivals`. With order 1, no support
-        and the default radius it is 2 · `lipschitz` · `tau`, or more if the ball pins a column that the loss reads.
+        and the default radius it is 2 · `lipschitz` · `tau`. A pinned column, a label or a norm other than 2
+        can add to that.
     tau : float
         How far the kept rows may be from the true distribution, as far as this loss can tell: the sum of `terms`.
     lipschitz, fitted_lipschitz : float

@@ -12,12 +12,14 @@ from wdro.ambiguity.metric import Metric
 from wdro.certificates.error import Error, read
 from wdro.certificates.tails import Tails, tail_mean
 from wdro.certificates.terms import Spread, error_terms, hidden_part
-from wdro.checks import Array
+from wdro.checks import Array, Rows
 from wdro.errors import UnsupportedError
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
 from wdro.losses.outer import LINEAR, Huber
+
+ROUNDING = 1e-15  # of a covariance; a residual's variance is a difference of its entries, and can vanish in it
 
 
 def risk_bound(frozen: Loss, error: Error, losses: Array, confidence: float, tails: Tails | None) -> float:
@@ -66,7 +68,7 @@ def _spread(frozen: Loss, error: Error) -> Spread:
     return Spread(deviation(error.moments.kept), clean, moved, math.sqrt(choices) * clean)
 
 
-def _slope(term: Term, error: Error) -> tuple[Array, np.ndarray]:
+def _slope(term: Term, error: Error) -> tuple[Array, Rows]:
     """A term's slope on the rows as `Moments` takes them, and the columns that it reads."""
     slope, mean = evaluate(term.slope, {}), error.data.distribution.mean
     if not error.labelled:
@@ -77,16 +79,19 @@ def _slope(term: Term, error: Error) -> tuple[Array, np.ndarray]:
     return whole, np.arange(len(mean))
 
 
-def _deviation(term: Term, slope: Array, columns: np.ndarray, covariance: Array) -> float:
+def _deviation(term: Term, slope: Array, columns: Rows, covariance: Array) -> float:
     """Bound a term's deviation: its Lipschitz constant in its k whitened features, times √k."""
-    features, pieces = slope @ covariance[np.ix_(columns, columns)] @ slope.T, term.outer.asymptotes
+    covariance, pieces = covariance[np.ix_(columns, columns)], term.outer.asymptotes
+    features = slope @ covariance @ slope.T
+    rounding = ROUNDING * (np.abs(slope) @ np.sqrt(covariance.diagonal())) ** 2
+    rank, features = _rank(features), features + np.diag(rounding)
     if pieces is None:
         return term.outer.steepness(1.0) * math.sqrt(max(features.trace(), 0))
-    return math.sqrt(_rank(features) * ((pieces @ features) * pieces).sum(axis=1).max(initial=0))
+    return math.sqrt(rank * ((pieces @ features) * pieces).sum(axis=1).max(initial=0))
 
 
 def _rank(covariance: Array) -> int:
     if len(covariance) == 1:
         return 1
     deviations = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
-    return int(np.linalg.matrix_rank(covariance / deviations / deviations[:, None], tol=1e-13, hermitian=True))
+    return max(1, int(np.linalg.matrix_rank(covariance / deviations / deviations[:, None], 1e-13, hermitian=True)))
