@@ -24,6 +24,7 @@ def knapsack(
         subject to  worst P[z · take > capacity] ≤ risk
 
     Each column is an item, and each row z holds the weights seen on one occasion. Moves are measured in the 1-norm.
+    The certified radius is very cautious here, and may take nothing; cross-validation gives a practical one.
 
     Parameters
     ----------

@@ -69,6 +69,7 @@ def test_workbooks_and_parquet_give_the_same_result(wdro_command, save, tmp_path
     [
         ("a;b\n1.234;1\n1.234;1\n", "--decimal comma", 1234),
         ('a,b\n"1,234",1\n"1,234",1\n', "--decimal point", 1234),
+        ("a\n1,5\n2,5\n2,5\n", "--delimiter ;", 2.5),
         ("Details,Values,\na,b,c\n7,1,2\n7,1,2\n", "--header-row 2", 7),
         ("7,1\n7,1\n7,1\n", "--header-row 0", 7),
         ("a,b\n7,1\nn/a,1\n7,1\n", "--missing n/a", 7),

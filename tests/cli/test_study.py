@@ -27,10 +27,10 @@ class Page(HTMLParser):
 def test_the_report_is_self_contained_and_its_cells_stay_text(wdro_command, save, tmp_path):
     demand, spoiled = wdro.studies.corrupt(wdro.data.restaurant()[["steak", "lamb"]][:200], 0.05, random_state=0)
     save("t.csv", demand.set_axis([HOSTILE, HOSTILE + "2"], axis=1).assign(note="<img src=x>"))
-    found = wdro_command(f"{STUDY} --report r.html --output c.csv --json").json
+    found = wdro_command(f"{STUDY} --contamination 0.2 --injected 0,0.1 --report r.html --output c.csv --json").json
     page = Page((tmp_path / "r.html").read_text("utf-8"))
     assert "script" not in dict(page.tags)
-    assert all(words in page.text for words in (HOSTILE, "<img src=x>", "Filter + WDRO", "at most 10% of the rows"))
+    assert all(words in page.text for words in (HOSTILE, "<img src=x>", "Filter + WDRO", "at most 20% of the rows"))
     assert ("meta", {"name": "wdro-format-version", "content": "1"}) in page.tags
     links = [value for _, attributes in page.tags for name, value in attributes.items() if name in ("src", "href")]
     images = [base64.b64decode(re.fullmatch(r"data:image/svg\+xml;base64,(.*)", link)[1]) for link in links]
@@ -39,7 +39,7 @@ def test_the_report_is_self_contained_and_its_cells_stay_text(wdro_command, save
 
     assert {row["row"] - 1 for row in found["removed"]} >= set(spoiled.nonzero()[0])
     table = pd.read_csv("c.csv")
-    assert len(table) == len(found["comparison"]) == 12
+    assert len(table) == len(found["comparison"]) == 8
     cost = table[table["injected"] == 0.1].set_index("method")["cost"]
     assert cost["filter+wdro"] < cost["sample-average"] / 2
 
@@ -48,3 +48,10 @@ def test_outputs_may_not_collide(wdro_command, save):
     save("t.csv", {"a": range(20)})
     assert "would replace" in wdro_command(f"{STUDY} --report t.csv").err
     assert "would replace" in wdro_command(f"{STUDY} --output c.csv --checkpoint c.csv").err
+
+
+def test_a_table_dirtier_than_stated_is_flagged_once_and_in_the_report(wdro_command, save, tmp_path):
+    save("t.csv", wdro.studies.corrupt(wdro.data.restaurant()[:100], 0.25, random_state=0)[0])
+    outcome = wdro_command(f"{STUDY} --radius 1 --report r.html")
+    assert outcome.err.count("warning") == 1
+    assert "Caution:</strong> 25% of the rows" in (tmp_path / "r.html").read_text("utf-8")

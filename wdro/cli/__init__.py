@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib
 import io
 import os
@@ -36,9 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would wait for a solver to return
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+    once = functools.cache(remark)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: remark(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")
             _run(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except KeyboardInterrupt:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import math
 import re
 import unicodedata
-from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -33,16 +34,14 @@ def key(name: str) -> str:
     return text(name).casefold()
 
 
+@functools.lru_cache(maxsize=2**14, typed=True)
 def number(cell: object, mark: str) -> float:
     """The number in a cell, given the decimal mark; NaN if it holds none."""
     if not isinstance(cell, str):
-        numeric = isinstance(cell, int | float | Decimal | np.number) and not isinstance(cell, bool)
-        return float(cell) if numeric else math.nan  # type: ignore[arg-type]
+        return float(cell) if isinstance(cell, int | float) and not isinstance(cell, bool) else math.nan
     if mark == "." and "_" not in cell:
-        try:
+        with contextlib.suppress(ValueError):
             return float(cell)
-        except ValueError:
-            pass
     spelled = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
     if not GROUPED[mark].fullmatch(spelled) or not re.match(r"[+-]?[.,]?\d", spelled):
         return math.nan
@@ -52,15 +51,15 @@ def number(cell: object, mark: str) -> float:
 def numbers(column: pd.Series, mark: str) -> Array:
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
-    return np.array([number(cell, mark) for cell in column.tolist()], dtype=float)
+    cells = column.tolist()
+    with contextlib.suppress(TypeError, ValueError):  # a column of plain numerals is read in one go
+        if mark == "." and "_" not in "".join(cells):
+            return np.array(list(map(float, cells)))
+    return np.array([number(cell, mark) for cell in cells], dtype=float)
 
 
 def filled(column: pd.Series) -> pd.Series:
-    if column.dtype.kind != "O":
-        return column.notna()
-    return column.notna() & np.array(
-        [not isinstance(cell, str) or bool(cell.strip()) for cell in column.tolist()], bool
-    )
+    return column.notna() & ~column.isin([""]) if column.dtype.kind == "O" else column.notna()
 
 
 def decimal_mark(table: pd.DataFrame, point_is_usual: bool) -> str:

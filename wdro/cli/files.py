@@ -10,6 +10,7 @@ from typing import Any
 
 import clevercsv
 import duckdb
+import numpy as np
 import pandas as pd
 import python_calamine
 
@@ -65,6 +66,8 @@ def read_parquet(path: Path) -> pd.DataFrame:
         )
     except duckdb.Error as error:
         raise ValueError(f"not a readable Parquet file ({str(error).splitlines()[0]})") from None
+    for name in table.columns[table.dtypes == np.dtype(object)]:  # lists and records count as text
+        table[name] = table[name].map(str, na_action="ignore")
     return table.rename(columns={"__index_level_0__": ""}).set_axis(table.index + 1)  # pandas stores its index so
 
 

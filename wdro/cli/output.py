@@ -94,7 +94,7 @@ def extended(source: Table, added: pd.DataFrame) -> pd.DataFrame:
 
 def _as_written(source: Table, name: str) -> pd.Series:
     """Numbers as numbers, unless that would lose a word, a leading zero or the last digits of a long code."""
-    if source.raw[name].dtype.kind != "O":
+    if source.raw[name].dtype.kind != "O" and not hasattr(source.raw[name].dtype, "tz"):  # Excel has no time zones
         return source.raw[name]
     words = source.raw[name].map(cells.text).astype("string").replace("", None)
     if name not in source.numbers or words.str.fullmatch(r"0\d+|\d{16,}").any():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import signal
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,10 @@ def _add_own(parser: argparse.ArgumentParser) -> None:
     add("--output", "-o", type=output.table_path, metavar="FILE", help="write the comparison as a table")
     methods = f"among {', '.join(studies.METHODS)} (default: all but the last)"
     add("--methods", nargs="+", choices=studies.METHODS, default=QUICK, metavar="NAME", help=methods)
-    add("--radius", type=options.numbers, metavar="LIST", help="radii to choose from (default: 0 up to the model's)")
-    injected = "shares of the training rows to corrupt (default: none, half the contamination, and all of it)"
+    add("--radius", type=options.numbers, metavar="LIST", help="radii to choose from (default: from 0 up to τ)")
+    injected = (
+        "shares of the training rows to corrupt (default: none, and half and all of what --contamination has room for)"
+    )
     add("--injected", type=options.numbers, metavar="LIST", help=injected)
     add("--corruption", choices=studies.CORRUPTIONS, default="tenfold", help="the kind of fault (default: tenfold)")
     add("--sample-size", type=_counts, metavar="LIST", help="numbers of training rows (default: all)")
@@ -48,20 +51,27 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.jobs != 1 and signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # this process only waits, and must stop its workers
     source, model = table.read(arguments.file, arguments), model_options.chosen(arguments)
-    data = options.filtered(rows := source.numeric(), arguments, model)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        data = options.filtered(rows := source.numeric(), arguments, model)
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=1)
     with model_options.blaming(arguments.source):
         grid = arguments.radius or default_radii(build(model, data, None))
         design = _design(arguments, data)
         radii = studies.compare(model, rows, methods="filter+wdro", radius=grid, **design)
         problem = build(model, data, radius := best_radius(radii))
-    shares = arguments.injected or [0, data.contamination / 2, data.contamination]
+    room = max(0.0, round(data.contamination - data.removed_share, 2))
+    shares = arguments.injected or [0, room / 2, room]
     stress = {"injected": shares, "corruption": arguments.corruption, "sample_size": arguments.sample_size}
     comparison = studies.compare(model, rows, methods=arguments.methods, radius=radius, **stress, **design)
     for error in sorted({*radii["error"], *comparison["error"]} - {""})[:5]:
         remark(f"some trials failed: {error}")
     result = problem.solve()
     if arguments.report:
-        page = _page(arguments, source, problem, result, comparison, radii)
+        cautions = [str(warning.message) for warning in caught]
+        page = studies.report(
+            problem, result, comparison, radii, cautions=cautions, **_captions(arguments, source, data)
+        )
         output.write(arguments.report, lambda draft: draft.write_text(page, "utf-8"))
     if arguments.output:
         output.write_table(arguments.output, comparison)
@@ -94,18 +104,11 @@ def _scores(name: str, heading: str, scores: pd.DataFrame) -> output.Part:
     return {name: output.records(scores)}, f"{heading}\n{output.aligned(wording.readable(scores))}"
 
 
-def _page(
-    arguments: argparse.Namespace,
-    source: table.Table,
-    problem: wdro.Problem,
-    result: wdro.Result,
-    *tables: pd.DataFrame,
-) -> str:
-    name, rows = arguments.function.__name__.replace("_", " "), problem.ball.filtered.source
+def _captions(arguments: argparse.Namespace, source: table.Table, data: wdro.Filtered) -> dict[str, Any]:
     settings = {
         "file": source.path.name,
-        "columns": ", ".join(map(str, wdro.models.columns(problem.ball.filtered))),
-        "rows": f"{len(rows):,} complete ones of {len(source.raw):,}, numbered from 1 below the header",
+        "columns": ", ".join(map(str, wdro.models.columns(data))),
+        "rows": f"{len(data.kept):,} complete ones of {len(source.raw):,}, numbered from 1 below the header",
         **model_options.settings(arguments),
         "contamination": arguments.contamination,
         "held out": SPLITS[arguments.splits].format(arguments.folds),
@@ -113,10 +116,10 @@ def _page(
         "stress test": f"{arguments.corruption} faults",
         "radius": "the one that cost least on held-out rows, and the widest among ties",
     }
-    removed = source.raw.index.intersection(rows.index[~problem.ball.filtered.kept])
+    removed = data.source.index[~data.kept]
     names = {row: text for row, text in zip(removed, source.row_names(removed), strict=True) if text}
-    title = f"{name.capitalize()} study of {source.path.name}"
-    return studies.report(problem, result, *tables, title=title, settings=settings, row_names=names)
+    title = f"{arguments.function.__name__.replace('_', ' ').capitalize()} study of {source.path.name}"
+    return {"title": title, "settings": settings, "row_names": names}
 
 
 def _counts(text: str) -> list[int]:

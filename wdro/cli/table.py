@@ -148,7 +148,7 @@ def _headed(path: Path, options: argparse.Namespace) -> tuple[pd.DataFrame, str 
     if header == 0:
         return grid.set_axis([f"column {column + 1}" for column in map(int, grid.columns)], axis=1), delimiter
     if header is None:  # a title fills the first column alone
-        header = int(filled.iloc[:, 1:].any(axis=1).idxmax())
+        header = filled.index[int(filled.iloc[:, 1:].any(axis=1).argmax())]
         row = [cell for cell in map(cells.text, grid.loc[header]) if cell]
         if 2 * sum(any(np.isfinite(cells.number(cell, mark)) for mark in ".,") for cell in row) >= len(row):
             raise ValueError(

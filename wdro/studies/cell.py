@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import wdro
 from wdro.checks import Mask, Rows
 from wdro.distribution import Samples
+from wdro.filtering import ContaminationWarning
 from wdro.losses.expressions import substituted
 from wdro.studies.corruption import Corruption, corrupt
 from wdro.studies.methods import METHODS, Model, Training
@@ -52,7 +54,8 @@ class Cell:
         for radius in self.radii:
             try:
                 training = training or self._training(design)
-                problem = METHODS[self.method](design.model, training, radius)
+                with warnings.catch_warnings(action="ignore", category=ContaminationWarning):  # a study tests that
+                    problem = METHODS[self.method](design.model, training, radius)
                 records.append(_scores(problem, design.rows.take(self.test), self.scored) | {"error": ""})
             except Exception as error:
                 records.append({"error": f"{type(error).__name__}: {error}"})

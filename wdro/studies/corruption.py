@@ -70,7 +70,7 @@ def corrupt(
     --------
     >>> dirty, spoiled = corrupt([1, 2, 3, 4], 0.25, random_state=0)
     >>> dirty.ravel(), spoiled
-    (array([ 1.,  2., 30.,  4.]), array([False, False,  True, False]))
+    (array([ 1., 20.,  3.,  4.]), array([False,  True, False, False]))
     """
     samples, rng, spoil = Samples(rows), np.random.default_rng(random_state), resolve(kind)
     share, shift = checks.number(share, "share", below=1), checks.number(shift, "shift")

@@ -45,7 +45,7 @@ def select_radius(
     ----------
     problem : Problem
     radii : list of float, optional
-        By default 0, and seven steps from a thousandth of the problem's own radius up to it.
+        By default 0, and seven steps over three decades up to τ, or to the problem's own radius if that is wider.
     model : function, optional
         The model that built the problem, to build it anew for each split. Chance constraints need this; the
         choice is then among the radii at which they held on the held-out rows.
@@ -77,7 +77,7 @@ def select_radius(
 
 
 def default_radii(problem: wdro.Problem) -> list[float]:
-    top = problem.ball.size or wdro.Problem(problem.loss, problem.ball.but(radius=None)).ball.size
+    top = max(problem.ball.size, wdro.Problem(problem.loss, problem.ball.but(radius=None)).ball.size)
     return list(dict.fromkeys(top if factor == 1 else float(f"{factor * top:.2g}") for factor in FACTORS))
 
 

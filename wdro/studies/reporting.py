@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
@@ -27,6 +27,7 @@ def report(
     title: str = "Decision study",
     settings: Mapping[str, object] | None = None,
     row_names: Mapping[Any, str] | None = None,
+    cautions: Sequence[str] = (),
 ) -> str:
     """The page's HTML: the decision, its certificate, the removed rows, the comparisons and the plots.
 
@@ -40,6 +41,8 @@ def report(
         Facts to list at the end, such as the source of the data.
     row_names : dict, optional
         Words to show beside the labels of removed rows.
+    cautions : list of str
+        Warnings for the top of the page, such as the filter's.
 
     Examples
     --------
@@ -77,6 +80,7 @@ def report(
         guaranteed=certificate.risk_bound < float("inf"),
         data=data,
         removed=removed,
+        cautions=cautions,
         shown=removed[:EXPLAINED],
         row_names=row_names or {},
         tables={name: wording.readable(table) for name, table in given.items()},
