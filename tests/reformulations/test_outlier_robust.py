@@ -8,6 +8,7 @@ import pytest
 
 import wdro
 from wdro import losses
+from wdro.reformulations import outlier_robust
 
 SLOPES, INTERCEPTS = np.array([[1.0, -2], [-1, 0.5], [0.3, 1]]), np.array([0.0, 0.4, -0.2])
 ROWS = np.vstack([np.random.default_rng(0).normal(size=(7, 2)), [[9, -12]]])
@@ -92,12 +93,34 @@ def regression_rows(far):
 
 
 @pytest.mark.parametrize("far", [30, 1e4, 1e9])
-@pytest.mark.parametrize("unit", [1e-6, 1e6])
-def test_far_rows_do_not_move_the_fit_in_any_units(far, unit):
-    coef, ball = cp.Variable(2), wdro.OutlierRobustBall(unit * regression_rows(far), 0.02 * unit, 0.1, 1.6 * unit)
+@pytest.mark.parametrize(("unit", "moment"), [(1e-6, "second"), (1e6, "second"), (1, "covariance")])
+def test_far_rows_do_not_move_the_fit_in_any_units(far, unit, moment):
+    coef = cp.Variable(2)
+    ball = wdro.OutlierRobustBall(unit * regression_rows(far), 0.02 * unit, 0.1, 1.6 * unit, moment=moment)
     result = wdro.Problem(losses.regression(coef), ball).solve()
     assert result[coef] == pytest.approx([1, -0.5], abs=1e-3)
     assert 0.03 * (1 - 1e-6) <= result.value / unit <= 0.2  # 0.03 is the radius times the slope's length
+    assert result.gap <= (1e-6 * result.value if result.exact else 30 * unit / far + 1e-6 * unit)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"order": 2, "moment": "covariance"}, {"order": np.inf, "norm": np.inf}], ids=str
+)
+def test_leaving_far_rows_out_brackets_the_optimum(monkeypatch, options):
+    ball = wdro.OutlierRobustBall(regression_rows(60), 0.05, 0.1, 2, **options)
+    problem = wdro.Problem(losses.regression(cp.Variable(2), cp.Variable()), ball)
+    optimum = problem.to_cvxpy().solve(solver="CLARABEL")
+    dual = outlier_robust._dual
+
+    def failing(loss, ball, counted=None):
+        if counted is None:
+            raise wdro.SolverError
+        return dual(loss, ball, counted)
+
+    monkeypatch.setattr(outlier_robust, "_dual", failing)
+    result = problem.solve()
+    assert not result.exact
+    assert result.lower_bound < optimum < result.value < optimum + 0.5
 
 
 def test_the_price_the_embedded_term_and_the_missing_certificate():

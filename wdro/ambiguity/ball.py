@@ -94,6 +94,10 @@ class WassersteinBall:
         flip_cost = float(self.metric.prices[-1]) if self._prices_last_column else self.flip_cost
         return self.but(metric=self.metric.pin_last(), flip_cost=flip_cost, _prices_last_column=False)
 
+    def typical_rows(self, loss: Loss) -> Samples:
+        """The rows that the solver gets, and takes its scale from."""
+        return self.center
+
     def obstacle(self, loss: Loss) -> str | None:
         """Why a decision for this loss on this ball has no certificate, if it has none."""
         stated = self.filtered.stated_covariance is not None  # it bounds the mean of a square

@@ -10,6 +10,7 @@ from wdro import checks
 from wdro.ambiguity.ball import WassersteinBall
 from wdro.ambiguity.supports import Support
 from wdro.checks import Array
+from wdro.distribution import Samples
 from wdro.losses import Loss
 
 
@@ -78,6 +79,18 @@ class OutlierRobustBall(WassersteinBall):
             return checks.per_column(self._origin, size, "origin")
         rows, weights = self.center.dense()[:, :size], self.center.weights
         return np.asarray(np.quantile(rows, 0.5, axis=0, weights=weights, method="inverted_cdf"))
+
+    def typical_rows(self, loss: Loss) -> Samples:
+        """The dual holds the rows itself, so these only set the scale, which far rows must not."""
+        return self.drawn_in(loss, 3.0)
+
+    def drawn_in(self, loss: Loss, limit: float) -> Samples:
+        """The rows, with any that lie over `limit` times σ from the origin brought in to that distance."""
+        rows, origin = self.center.dense().copy(), self.origin(loss)
+        offsets = rows[:, : len(origin)] - origin
+        far = (excess := np.abs(offsets).max(axis=1) / (limit * self.sigma)) > 1
+        rows[far, : len(origin)] = origin + offsets[far] / excess[far, None]
+        return self.center.with_values(rows)
 
     def obstacle(self, loss: Loss) -> str:
         return (

@@ -41,10 +41,10 @@ class Model:
 
     @cached_property
     def _summary(self) -> Summary:
-        return Summary(self.loss.lift(self.ball.center), labelled=self.loss.labelled)
+        return Summary(self.loss.lift(self.ball.typical_rows(self.loss)), labelled=self.loss.labelled)
 
     def lifted(self) -> Samples:
-        return self._summary.samples
+        return self.loss.lift(self.ball.center)
 
     def at_radius(self, radius: float) -> Model:
         """The same model on a larger or smaller ball, which shares what has been learnt of the rows."""
@@ -56,7 +56,9 @@ class Model:
     def program(self) -> Program:
         return self.reformulation.build(self.loss, self.ball)
 
-    def minimizer(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None) -> Minimize:
+    def minimizer(
+        self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None
+    ) -> Minimize:
         summary = self._summary.reaching(self.ball.size * self.ball.metric.reach)
 
         def solve(program: Program) -> Solution:
@@ -65,7 +67,9 @@ class Model:
 
         return solve
 
-    def optimize(self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None) -> Optimum:
+    def optimize(
+        self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None
+    ) -> Optimum:
         try:
             return self.reformulation.optimize(self.loss, self.ball, self.minimizer(constraints, solver, near))
         except InfeasibleError as error:

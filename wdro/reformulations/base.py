@@ -17,6 +17,8 @@ from wdro.losses.loss import Term
 from wdro.losses.outer import Max
 from wdro.reformulations.plans import Plan
 
+EXACT = 1e-6  # the relative gap up to which a pair of bounds counts as the optimum
+
 
 @dataclass(frozen=True, eq=False)
 class Program:

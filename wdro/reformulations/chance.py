@@ -89,15 +89,18 @@ class MixedIntegerForm:
             )
         if self._moves and ball.support is not None and not self._support_is_idle():
             raise UnsupportedError(
-                f"a chance constraint has no exact form on a support that can stop a move toward failure; leave the support out, which is safe, {APPROXIMATE}"
+                f"a chance constraint has no exact form on a support that can stop a move toward failure; "
+                f"leave the support out, which is safe, {APPROXIMATE}"
             )
         if self._priced and not self._constant and term.offset.size > 1:
             raise UnsupportedError(
-                f"a joint chance constraint in which z multiplies the decision has no exact form at order 1; use order inf, or joint=False, {APPROXIMATE}"
+                f"a joint chance constraint in which z multiplies the decision has no exact form at order 1; "
+                f"use order inf, or joint=False, {APPROXIMATE}"
             )
         if not self._constant and (work := len(self._rows) ** 2 * term.slope.size) > MAX_COMPARISONS:
             raise UnsupportedError(
-                f"the big-Ms for {len(self._rows):,} rows take {work:,} comparisons, over the limit of {MAX_COMPARISONS:,}; use fewer rows, {APPROXIMATE}"
+                f"the big-Ms for {len(self._rows):,} rows take {work:,} comparisons, over the limit of "
+                f"{MAX_COMPARISONS:,}; use fewer rows, {APPROXIMATE}"
             )
 
     def _support_is_idle(self) -> bool:
@@ -189,7 +192,8 @@ class MixedIntegerForm:
             widest = self._safe_value(_highest(-self._rows, low, high)[None])[0] - lowest[0]
         if (bound := min(widest, self._ball.size * steepest / rate if rate else math.inf)) == math.inf:
             raise UnsupportedError(
-                f"with weights that are not whole numbers, the exact form needs a lower bound on {term.offset}, "
+                f"with weights that are not whole numbers, the exact form needs "
+                f"a lower bound on {term.offset}, "
                 f"to derive its big-M; bound its variables, or pass the constraints that do as given=[...], {APPROXIMATE}"
             )
         return float(max(bound, 0))

@@ -12,24 +12,29 @@ Each row and piece splits its slope into g, which the moments hold back, and h, 
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import OutlierRobustBall, WassersteinBall
-from wdro.checks import Array
-from wdro.errors import InfeasibleError, SolverError, UnsupportedError
+from wdro.checks import Array, Mask, Rows
+from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError
 from wdro.losses import Loss, linear
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.joining import joined, piecewise_linear
 from wdro.losses.loss import Term
-from wdro.reformulations.base import Minimize, Program, Reformulation
+from wdro.reformulations.base import EXACT, Minimize, Optimum, Program, Reformulation, Solved
 from wdro.reformulations.pieces import Budget
 from wdro.reformulations.plans import Plan
 
+HORIZON = 1e8  # in σ. A row so far out keeps a mass of 1 / HORIZON² at most, and farther out is the same to the solver
 MAX_SLOPES = 2_000_000  # rows × pieces × columns
 MAX_MATRIX_WORK = 100_000_000  # rows × pieces × columns⁴, for the covariance form
+FAR = (1e5, 1e3, 20)  # in σ
+
+_Pull = tuple[cp.Expression, cp.Expression, list[cp.Constraint]]
 
 
 class OutlierRobust(Reformulation):
@@ -68,17 +73,64 @@ class OutlierRobust(Reformulation):
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         return _dual(loss, ball).program
 
+    def optimize(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum:
+        assert isinstance(ball, OutlierRobustBall)
+        dual, solved, left_out = _solve(loss, ball, minimize)
+        price = None if dual.program.price is None else float(evaluate(dual.program.price, solved.values))
+        if not left_out.any():
+            return Optimum(solved.values, solved.objective, solved.gap, price)
+        level = float(solved.values[dual.level.id])
+        extra = _most_added(loss.at(solved.values), ball, left_out, level, price or 0.0)
+        exact = extra <= EXACT * abs(solved.objective)
+        return Optimum(solved.values, solved.objective + extra, solved.gap + extra, price, exact)
+
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         assert isinstance(ball, OutlierRobustBall)
-        dual = _dual(loss, ball)
-        values, rows = minimize(dual.program).values, ball.center.dense()
+        dual, solved, left_out = _solve(loss, ball, minimize)
+        values, remoteness, exact = solved.values, _remoteness(loss, ball), not left_out.any()
         masses, efforts = (evaluate(c.dual_variables[0], values) for c in (dual.cover, dual.split))
-        row = np.arange(len(masses)) % len(rows)
-        real = masses > 1e-7 * ball.center.probabilities[row]
-        points, weights = rows[row[real]], masses[real] / masses[real].sum()
+        real = masses > 1e-7 * (ball.center.probabilities / remoteness)[dual.row]
+        points, weights = ball.center.dense(dual.row[real]), masses[real] / masses[real].sum()
         moving = np.flatnonzero(np.isfinite(ball.metric.prices) & (ball.size > 0))
         points[:, moving] = ball.origin(loss)[moving] + efforts[real][:, moving] / masses[real, None]
-        return Plan(loss.lift(ball.center.with_values(points, weights)).values, weights, row[real])
+        return Plan(loss.lift(ball.center.with_values(points, weights)).values, weights, dual.row[real], exact=exact)
+
+
+def _solve(loss: Loss, ball: OutlierRobustBall, minimize: Minimize) -> tuple[_Dual, Solved, Mask]:
+    """Far rows can shrink Λ below the solver's accuracy. The farthest are then left out, which gives a lower bound."""
+    remoteness = _remoteness(loss, ball)
+    try:
+        return (dual := _dual(loss, ball)), minimize(dual.program), remoteness < 0
+    except SolverError:
+        for limit in sorted(
+            {remoteness[remoteness > far].min() for far in FAR if remoteness.max() > far}, reverse=True
+        ):
+            with suppress(SolverError, UnboundedError):  # the latter if the set has no member without them
+                return (dual := _dual(loss, ball, remoteness < limit)), minimize(dual.program), remoteness >= limit
+        raise
+
+
+def _most_added(frozen: Loss, ball: OutlierRobustBall, left_out: Mask, level: float, price: float) -> float:
+    """Bound what rows left out add to the worst case: the cost of raising Λ and λ until w ≤ α for each of them.
+
+    At a distance t from the origin, the loss exceeds α by at most c + L t. Up to some `turn`, the transport from
+    such a row must cost that much, and beyond it the moments must.
+    """
+    block, origin, rows = _block(frozen), ball.origin(frozen), ball.center.dense(left_out)
+    centres = rows.copy()
+    centres[:, : len(origin)] = origin
+    above = max(float(block.features(frozen.lift(ball.center.with_values(centres)).values).max()) - level, 0)
+    steepest = np.linalg.norm(evaluate(block.slope, {})[:, : len(origin)], axis=1).max()
+    distance, metric = np.hypot.reduce(rows - centres, axis=1, initial=0).min(), ball.metric
+    stretch = metric.reach.max() if metric.coupling is None else np.linalg.norm(metric.coupling, 2)
+    reach = ball.size * stretch * (math.sqrt(len(origin)) if metric.norm == math.inf else 1)  # of a move of one radius
+    turn, transport = np.array([max(distance - reach, 1e-9 * distance)]), np.zeros(1)
+    if reach and ball.order < math.inf:
+        turn = distance * np.geomspace(1e-6, 0.99, 200)
+        needed = (above + steepest * turn) * (reach / (distance - turn)) ** ball.order
+        transport = np.maximum(needed - price * ball.size / ball.order, 0)
+    moments = (above + steepest * turn) * (ball.sigma / turn) ** 2 * (1 if ball.moment == "second" else len(origin))
+    return float((moments + transport).min()) if reach < distance or ball.order < math.inf else math.inf
 
 
 def smallest_sigma(loss: Loss, ball: OutlierRobustBall) -> float:
@@ -94,50 +146,65 @@ def smallest_sigma(loss: Loss, ball: OutlierRobustBall) -> float:
 
 @dataclass(frozen=True)
 class _Dual:
-    """Entry j n + i of each constraint belongs to piece j and row i."""
+    """Each entry of the constraints belongs to one piece and to the row in `row`."""
 
     program: Program
+    row: Rows
+    level: cp.Variable  # α
     trace: cp.Expression
     cover: cp.Constraint  # its multipliers are the masses that take each piece
     split: cp.Constraint  # its multipliers are those masses times their points, from the origin
 
 
-def _dual(loss: Loss, ball: WassersteinBall) -> _Dual:
+def _dual(loss: Loss, ball: WassersteinBall, counted: Mask | None = None) -> _Dual:
     assert isinstance(ball, OutlierRobustBall)
-    block, origin, rows = _block(loss), ball.origin(loss), ball.center.dense()
+    block, origin, rows = _block(loss), ball.origin(loss), ball.drawn_in(loss, HORIZON).dense()
     piece, row = np.divmod(np.arange(block.offset.size * len(rows)), len(rows))
+    if counted is not None:
+        piece, row = piece[counted[row]], row[counted[row]]
     held, slope = np.arange(len(origin)), block.slope[piece]
     if loss.labelled:
         slope = cp.multiply(rows[row, -1:], slope)
     central = slope @ np.append(origin, [1.0] * loss.labelled) + block.offset[piece]
-    # Both parts of the slope are measured in units of the loss. A far row's h is tiny, so it has its own scale.
     offsets = rows[row][:, held] - origin
-    reach = np.maximum(np.abs(offsets).max(axis=1, keepdims=True), ball.sigma)
-    moved, pulled = cp.multiply(cp.Variable(offsets.shape), 1 / reach), cp.Variable(offsets.shape)
+    moved, pulled = cp.Variable(offsets.shape), cp.Variable(offsets.shape)  # h, and σ g
     split = slope[:, : len(held)] == moved + pulled / ball.sigma
-    trace, pull, constraints = (_second_moment if ball.moment == "second" else _covariance)(pulled)
+    trace, pull, constraints = (
+        _second_moment(pulled, _remoteness(loss, ball)[row]) if ball.moment == "second" else _covariance(pulled)
+    )
     worst, cost, price = central + cp.sum(cp.multiply(moved, offsets), axis=1) + pull, trace, None
     if ball.size and len(ball.metric.movable):
         budget = Budget(ball)
         force, resisted = (0, 0) if ball.support is None else ball.support.resistance(rows[row], held)
         worst += resisted + budget.gain((moved - force) @ ball.metric.moves(held))
         cost, price, constraints = cost + budget.cost, budget.price, constraints + budget.constraints
-    level, excess = cp.Variable(), cp.Variable(len(rows), nonneg=True)
-    cover = worst <= level + excess[row]
+    level, excess, ceiling = cp.Variable(), cp.Variable(len(rows), nonneg=True), cp.Variable(len(rows))
+    cover = worst <= ceiling[row]  # `ceiling` keeps a far row's large numbers from setting the others' scale
+    constraints += [cover, split, ceiling <= level + excess]
     cost += level + ball.center.probabilities @ excess / (1 - ball.contamination)
-    return _Dual(
-        Program(Loss((), loss.dim, loss.free + cost), [cover, split, *constraints], price), trace, cover, split
+    return _Dual(Program(Loss((), loss.dim, loss.free + cost), constraints, price), row, level, trace, cover, split)
+
+
+def _remoteness(loss: Loss, ball: OutlierRobustBall) -> Array:
+    """How many times σ each row lies out, and at least one. A row's pull, and 1 / Λ, can be that large."""
+    origin = ball.origin(loss)
+    return np.asarray(
+        np.clip(np.abs(ball.center.dense()[:, : len(origin)] - origin).max(axis=1) / ball.sigma, 1, HORIZON)
     )
 
 
-def _second_moment(pulled: cp.Expression) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
+def _second_moment(pulled: cp.Expression, remoteness: Array) -> _Pull:
     """The price of the bound, each pair's sup_u g · u − Λ ‖u‖², and the cones that tie them."""
-    multiplier, pull = cp.Variable(), cp.Variable(pulled.shape[0])
-    sides = cp.hstack([pulled, shaped(pull - multiplier, pull.size, 1)])
-    return multiplier, pull, [cp.SOC(pull + multiplier, sides, axis=1)]
+    multiplier, pull, own = cp.Variable(), cp.Variable(len(remoteness)), cp.Variable(len(remoteness))
+    sides = cp.hstack([pulled, shaped(pull - own, pull.size, 1)])
+    return (
+        multiplier,
+        cp.multiply(remoteness, pull),
+        [cp.SOC(pull + own, sides, axis=1), own <= remoteness * multiplier],
+    )
 
 
-def _covariance(pulled: cp.Expression) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
+def _covariance(pulled: cp.Expression) -> _Pull:
     """As `_second_moment`, with the Schur complement of [[Λ, g / 2], [gᵀ / 2, pull]] ⪰ 0."""
     count, size = pulled.shape
     multiplier, pull = cp.Variable((size, size), symmetric=True), cp.Variable(count)

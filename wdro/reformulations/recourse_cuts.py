@@ -22,7 +22,7 @@ from wdro.errors import SolverError, UnboundedError, UnsupportedError
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.two_stage import as_one_stage, has_second_stage, stage_of
-from wdro.reformulations.base import Minimize, Optimum, Program, Solved, with_decision_made
+from wdro.reformulations.base import EXACT, Minimize, Optimum, Program, Solved, with_decision_made
 from wdro.reformulations.decision_rule import best_rule
 from wdro.reformulations.pieces import moves_by_column
 from wdro.reformulations.plans import Plan
@@ -33,7 +33,6 @@ from wdro.reformulations.recourse_vertices import RecourseVertices, fits_one_pro
 
 GROUPS = 40  # of rows, each with cuts of its own
 TOLERANCE = 5e-8
-EXACT = 1e-6  # the relative gap up to which a result counts as the optimum
 ROUNDS = 500
 MAX_PAIRS = 50_000_000  # rows × vertices in the pool
 
@@ -198,6 +197,7 @@ class _Master:
             columns = (*self._loss.terms[0].select(plan.points).T, np.ones(len(plan.points)))
             moments = np.stack([merge @ (answer.vertices * column[:, None]) for column in columns], axis=2)
             spent = merge @ answer.costs / (ball.size**ball.order if self._priced else 1)
+            spent[spent < 1e-10] = 0  # a conic solver's noise
             self._cuts.append(sparse.csr_array(np.column_stack([moments.reshape(self._count, -1), spent])))
             if ball.order == math.inf and adversary.responds:
                 self._rates.append(merge @ adversary.rates(answer))
@@ -216,7 +216,7 @@ class _Master:
 
 
 def _similar(rows: Array, count: int) -> np.ndarray:
-    """Number the rows by groups of near neighbours: the largest group is halved along its widest column, over and over."""
+    """Number the rows by groups of neighbours: again and again, the largest is halved along its widest column."""
     groups, spread = np.zeros(len(rows), dtype=np.intp), rows.std(axis=0) + np.finfo(float).tiny
     for fresh in range(1, count):
         members = np.flatnonzero(groups == np.bincount(groups).argmax())

@@ -78,7 +78,7 @@ class Separation:
         return float(vertex @ features + self._gains(vertex @ self._directions, rooms).sum())
 
     def _solve(self, features: Array, rooms: Array, slopes: Array) -> tuple[float, Array]:
-        """Each s_j is its lowest value plus a share of each chord; a binary lets a chord start once the last is full."""
+        """Each s_j is its lowest value plus a share of each chord; a binary lets one start once the last is full."""
         stage, corners = self._stage, np.sort(slopes, axis=0)
         gains, widths = self._gains(corners, rooms), np.diff(corners, axis=0) / self._units
         column, chord = np.nonzero(widths.T > 1e-9)
