@@ -16,6 +16,7 @@ TABLES = {
 KINKED, SMOOTH = ("absolute", "quantile", "hinge"), ("logistic", "huber", "euclidean")
 CURVED = (*SMOOTH, "squared")  # these have no exact form in a box
 SETTINGS = ("plain", "box", "constraints", "integers")
+BOXES = ("box", "box-order-2")
 SIZES = ((200, 5), (4000, 8), (400, 40))
 BY_HAND = "cvxpy"
 NO_FILTER = "has no filter, ball or certificate"
@@ -77,7 +78,8 @@ def at_scale():
             yield tenfold(case)
     yield by_hand("absolute", "constraints", 100_000, 50, limit=60)
     yield from (alone(family, "plain", 100_000, 50, shape) for family, shape in zip(KINKED, SHAPES[1:], strict=True))
-    yield from (alone(family, "box", 100_000, 10, "correlated") for family in ("newsvendor", "portfolio"))
+    for family, setting in itertools.product(("newsvendor", "portfolio"), BOXES):
+        yield alone(family, setting, 100_000, 10, "correlated")
 
 
 def packages():

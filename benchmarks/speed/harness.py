@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-OUR_LIMIT = 30
+OUR_LEAST_LIMIT = 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Contender:
 
 @dataclass(frozen=True)
 class Case:
-    """A task on the output of a function in `tables`, with a limit in seconds for each peer."""
+    """A task on the output of a function in `tables`, with a limit in seconds for each contender."""
 
     task: str
     table: str
@@ -51,7 +51,7 @@ class Harness(ExitStack):
         self.peers_python, self.limit, self.workers = peers_python, limit, {}
 
     def run(self, case):
-        ours, peers = self._ask(sys.executable, case, case.ours, OUR_LIMIT), {}
+        ours, peers = self._ask(sys.executable, case, case.ours, max(case.limit, OUR_LEAST_LIMIT)), {}
         for peer in case.peers if self.peers_python else ():
             best = peers.get(peer.name, {}).get("seconds", math.inf)
             answer = self._ask(self.peers_python, case, peer, min(case.limit, 1.1 * best + 0.05))

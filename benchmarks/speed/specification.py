@@ -2,7 +2,7 @@
 
 import numpy as np
 
-RADIUS = {"newsvendor": 0.5, "portfolio": 0.002}
+RADIUS = {"newsvendor": 8.0, "facility-location": 5.0, "portfolio": 0.002}
 QUANTILE, THRESHOLD, TAIL, RISK_AVERSION, CONTAMINATION = 0.8, 1.0, 0.05, 1.0, 0.1
 TARGETS = {"euclidean": 3, "l1": 3, "linf": 3}
 LABELLED = ("hinge", "logistic")
@@ -17,6 +17,10 @@ FACILITIES = {
 
 def radius_of(family):
     return RADIUS.get(family, 0.02)
+
+
+def order_of(family, setting):
+    return 2 if family == "squared" or setting == "box-order-2" else 1
 
 
 def norm_of(setting):

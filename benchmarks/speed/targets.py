@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from benchmarks.speed.cases import BY_HAND, KINKED, SMOOTH
+from benchmarks.speed.cases import BOXES, BY_HAND, KINKED, SMOOTH
 
 AGREEMENT = 1e-6
 MEGABYTE = 1e6
@@ -96,7 +96,7 @@ def memories(results):
     for name, n, goal in (("absolute/constraints", 100_000, 4), ("regressor", 1_000_000, 3)):
         figure = memory(results, f"{name}/{n}x50/gaussian", 8 * n * 51)
         yield f"`{name}/{n}x50`: memory over the data's", "≤", goal, figure
-    for name in ("newsvendor/box/100000x10", "portfolio/box/100000x10"):
+    for name in (f"{family}/{box}/100000x10" for family in ("newsvendor", "portfolio") for box in BOXES):
         yield f"`{name}`: memory, MB", "≤", 1000, memory(results, f"{name}/correlated", MEGABYTE)
 
 

@@ -39,7 +39,7 @@ def timed(call, limit):
 
 def measure(function, table, n, d, shape, options, limit):
     make = getattr(tables, table)
-    timed(partial(function, make(min(n, 40), min(d, 4), shape), **options), WARM_UP_LIMIT)
+    timed(partial(function, make(min(n, 20), min(d, 4), shape), **options), WARM_UP_LIMIT)
     call = partial(function, make(n, d, shape), **options)
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the kernel's high-water mark, which costs the run no time

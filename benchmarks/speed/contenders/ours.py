@@ -30,9 +30,9 @@ def problem(rows, family, setting="plain", radius=None, center=None):
     ball = wdro.WassersteinBall(
         rows if center is None else center,
         spec.radius_of(family) if radius is None else radius,
-        order=2 if family == "squared" else 1,
+        order=spec.order_of(family, setting),
         norm=spec.norm_of(setting),
-        support=wdro.Box(*spec.box(rows, family)) if setting == "box" else None,
+        support=wdro.Box(*spec.box(rows, family)) if setting.startswith("box") else None,
     )
     return wdro.Problem(loss, ball, spec.constraints(x, family, setting))
 
@@ -59,7 +59,7 @@ def certificate(rows, family):
 
 
 def facility_location(rows):
-    return models.facility_location(rows, spec.radius_of("newsvendor"), **spec.FACILITIES).solve().value
+    return models.facility_location(rows, spec.radius_of("facility-location"), **spec.FACILITIES).solve().value
 
 
 def w2project(rows):
