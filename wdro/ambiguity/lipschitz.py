@@ -32,6 +32,12 @@ def lipschitz_expression(loss: Loss, metric: Metric) -> cp.Expression:
     return cp.norm(cp.hstack(constants), metric.dual)
 
 
+def check_size(loss: Loss, metric: Metric) -> None:
+    """Refuse a loss whose Lipschitz constant is out of reach."""
+    for group in _groups(loss, metric):
+        group.check()
+
+
 def steepest_move(loss: Loss, metric: Metric) -> tuple[float, Array]:
     """The Lipschitz constant at the decision that the variables hold, and a move of cost one that approaches it."""
     groups = _groups(loss, metric)
@@ -71,18 +77,27 @@ class _Group:
     coordinates: Rows
     metric: Metric
 
+    def check(self) -> None:
+        if not self._euclidean_weight():
+            self._mixtures()
+        elif self.metric.norm == math.inf:
+            self._corners()
+
     def expression(self) -> cp.Expression:
         slope, columns = stacked_slopes(self.terms)
-        slope = slope @ self.metric.moves(columns)
+        slope = self.metric.rates(slope, columns)
         if not (weight := self._euclidean_weight()):
-            return _longest_row(_distinct(self._mixtures()) @ slope, self.metric.dual)
+            mixtures = _distinct(self._mixtures())
+            if mixtures.size == 1:
+                return float(mixtures[0, 0]) * _longest_row(slope, self.metric.dual)
+            return _longest_row(mixtures @ slope, self.metric.dual)
         if self.metric.norm == 2:
             return weight * cp.sigma_max(slope)
         return weight * _longest_row(self._corners() @ slope.T, 2)
 
     def steepest(self) -> tuple[float, Array]:
         expression, columns = stacked_slopes(self.terms)
-        slope = evaluate(expression, {}) @ self.metric.moves(columns)
+        slope = self.metric.rates(evaluate(expression, {}), columns)
         if not (weight := self._euclidean_weight()):
             candidates = self._mixtures() @ slope
             lengths = np.linalg.norm(candidates, self.metric.dual, axis=1)
@@ -127,7 +142,7 @@ def _groups(loss: Loss, metric: Metric) -> list[_Group]:
 def _distinct(mixtures: Array) -> Array:
     """Drop the rows whose image cannot be longer than another's."""
     if mixtures.shape[1] == 1:
-        return np.abs(mixtures).max(keepdims=True)
+        return np.abs(mixtures).max().reshape(1, 1)
     leading = np.take_along_axis(mixtures, (mixtures != 0).argmax(axis=1)[:, None], axis=1)
     return np.unique(mixtures * np.sign(leading) + 0.0, axis=0)
 

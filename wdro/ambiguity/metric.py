@@ -69,6 +69,11 @@ class Metric:
         entries = (1 / self.prices[columns[own]], own, np.arange(len(own) + 1))
         return sparse.csc_array(entries, shape=(len(columns), len(own)))
 
+    def rates(self, slopes: Any, columns: Rows) -> Any:
+        """Slopes on some columns, numbers or expressions, as slopes in v."""
+        plain = self.coupling is None and (self.prices[columns] == 1).all()
+        return slopes if plain else slopes @ self.moves(columns)
+
     def displacement(self, v: Array) -> Array:
         """B v for each row of v. Like a row of data, v has an entry for each column; pinned ones are idle."""
         return v / self.prices if self.coupling is None else v @ self.coupling.T

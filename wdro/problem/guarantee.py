@@ -22,7 +22,7 @@ from wdro.losses.expressions import Values, substituted
 from wdro.losses.joining import stacked_slopes
 from wdro.losses.loss import Term
 from wdro.problem.model import Model
-from wdro.solve import row_length_bounds
+from wdro.solve import Solver, row_length_bounds
 
 EVERY_RIVAL = "the best possible decision"
 
@@ -103,7 +103,8 @@ class Guarantee:
         if not self._model.ball.size:
             return 0.0
         try:
-            best = Model(loss, self._model.ball.but(radius=0.0)).optimize(constraints, self._solver)
+            model = self._model if loss is self._model.loss else Model(loss, self._model.ball)
+            best = model.at_radius(0.0).optimize(constraints, Solver(self._solver), near=self._values)
         except (UnboundedError, SolverError):  # as for a logistic loss on classes that a plane separates
             return 0.0
         return self._lipschitz(loss.at({**self._values, **best.values}))

@@ -17,7 +17,8 @@ from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
-from wdro.solve import Solution, Summary, minimize
+from wdro.solve import Solution, Solver, Summary, minimize
+from wdro.solve.backends import DEFAULT
 
 CONFIDENCE = 0.95  # of the default radius
 
@@ -57,7 +58,7 @@ class Model:
         return self.reformulation.build(self.loss, self.ball)
 
     def minimizer(
-        self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None
+        self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
     ) -> Minimize:
         summary = self._summary.reaching(self.ball.size * self.ball.metric.reach)
 
@@ -68,7 +69,7 @@ class Model:
         return solve
 
     def optimize(
-        self, constraints: Sequence[cp.Constraint] = (), solver: str | None = None, near: Values | None = None
+        self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
     ) -> Optimum:
         try:
             return self.reformulation.optimize(self.loss, self.ball, self.minimizer(constraints, solver, near))
@@ -79,7 +80,7 @@ class Model:
             cause = f"the problem is unbounded: the worst-case loss falls without limit; constrain {names}"
             raise UnboundedError(str(error) or cause) from None
 
-    def _conflict(self, constraints: Sequence[cp.Constraint], solver: str | None) -> str:
+    def _conflict(self, constraints: Sequence[cp.Constraint], solver: Solver) -> str:
         """Name a set of constraints that conflict, none of which can be spared."""
 
         no_rows = Summary(Samples([0.0]))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import cvxpy as cp
 
+from wdro import checks
 from wdro.ambiguity import WassersteinBall
-from wdro.errors import UnsupportedError
 from wdro.losses import Loss
+from wdro.losses.expressions import Values
 from wdro.problem.chance import ChanceConstraint
 from wdro.problem.model import Model, flattened
 from wdro.problem.result import Result
+from wdro.solve import Solver
 
 
 class Problem:
@@ -47,27 +50,48 @@ class Problem:
     def __repr__(self) -> str:
         return f"Problem({self.loss}, {self.ball}, {len(self.constraints)} constraints)"
 
-    def solve(self, solver: str | None = None) -> Result:
+    def solve(self, solver: str | None = None, *, time_limit: float | None = None) -> Result:
         """Return a checked optimum, and set the values of the variables and the duals of the constraints.
 
         Parameters
         ----------
         solver : str, optional
             Any solver that cvxpy has. By default Clarabel, or with integer decisions HiGHS, or SCIP for cones.
+        time_limit : float, optional
+            Seconds after which to return the best decision so far, with its gap and with `exact` set to False.
 
         Raises
         ------
         WdroError
             If the problem is infeasible or unbounded, or no answer passes the check.
         """
-        if solver is not None and (solver := str(solver).upper()) not in (installed := cp.installed_solvers()):
-            raise UnsupportedError(f"the solver {solver} is not installed; cvxpy has {', '.join(installed)}")
+        return self._solve(self._model, Solver.read(solver, time_limit), None)
+
+    def path(self, radii: Iterable[float], solver: str | None = None) -> list[Result]:
+        """Solve at several radii, each from the solution at the one below it.
+
+        The results come in the order of `radii`, and the variables are left at the solution for the largest.
+
+        Examples
+        --------
+        >>> from wdro import losses
+        >>> problem = Problem(losses.newsvendor(cp.Variable(), 1, 4), WassersteinBall([10, 20, 30], radius=0))
+        >>> [round(result.value, 6) for result in problem.path([0, 1, 2])]
+        [10.0, 14.0, 18.0]
+        """
+        radii, near, results = [checks.number(radius, "each radius") for radius in radii], None, {}
+        for radius in sorted(set(radii)):
+            results[radius] = self._solve(self._model.at_radius(radius), Solver.read(solver), near)
+            near = results[radius]._values
+        return [results[radius] for radius in radii]
+
+    def _solve(self, model: Model, solver: Solver, near: Values | None) -> Result:
         leaves = [*self.loss.expressions(), *self.constraints]
         parameters = {parameter.id: parameter for leaf in leaves for parameter in leaf.parameters()}
         for parameter in parameters.values():
             if parameter.value is None:
                 raise ValueError(f"the parameter {parameter.name()} has no value")
-        optimum = self._model.optimize(self.constraints, solver)
+        optimum = model.optimize(self.constraints, solver, near)
         duals = [dual for constraint in self.constraints for dual in constraint.dual_variables]
         values = {
             key: parameter.value.copy() if parameter.ndim else parameter.value for key, parameter in parameters.items()
@@ -76,7 +100,7 @@ class Problem:
             if variable.id in optimum.values:
                 values[variable.id] = optimum.values[variable.id]
                 variable.save_value(values[variable.id].copy())
-        return Result.of(self._model, self.constraints, solver, optimum, values)
+        return Result.of(model, self.constraints, solver.name, optimum, values)
 
     def to_cvxpy(self) -> cp.Problem:
         """The same problem as a plain cvxpy program over all the rows, on the modeler's own variables."""

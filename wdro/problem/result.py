@@ -36,7 +36,8 @@ class Result:
         The growth of the optimum per unit of radius; None where a ball of radius zero does not tell.
     reformulation : str
     exact : bool
-        False if only bounds were reached, as for some large second stages. The decision's worst case is then at most
+        False if only bounds were reached, as at a time limit or for some large second stages.
+        The decision's worst case is then at most
         `value`, and the optimum is at least `lower_bound`.
     """
 

@@ -47,6 +47,8 @@ class Solved(Protocol):
     @property
     def integral(self) -> bool: ...
     @property
+    def cut_short(self) -> bool: ...
+    @property
     def objective(self) -> float: ...
     @property
     def gap(self) -> float: ...
@@ -100,7 +102,7 @@ class Reformulation(ABC):
         program = self.build(loss, ball)
         solved = minimize(program)
         price = None if program.price is None else float(evaluate(program.price, solved.values))
-        return Optimum(solved.values, solved.objective, solved.gap, price)
+        return Optimum(solved.values, solved.objective, solved.gap, price, exact=not solved.cut_short)
 
 
 def with_decision_made(minimize: Minimize, frozen: Loss) -> Minimize:

@@ -1,4 +1,4 @@
-"""A box around many rows, at any order and norm: let the adversary answer one decision after another.
+"""Many rows in a box, or with many pieces, at any order and norm: let the adversary answer one decision after another.
 
 Each answer is a distribution, whose expected loss less λ times its cost is linear in the decision and in λ. The
 largest of these cuts bounds the optimum from below, and each answer bounds it from above. Memory grows only with
@@ -20,23 +20,31 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.loss import Term
 from wdro.reformulations.base import Minimize, Optimum, Program, rewritten
-from wdro.reformulations.pieces import Budget, baseline, blocks, moves_by_column
-from wdro.reformulations.responses import Adversary
+from wdro.reformulations.pieces import Budget, baseline, blocks, has_pieces, moves_by_column
+from wdro.reformulations.responses import Adversary, ByResponses
 from wdro.reformulations.row_multipliers import RowMultipliers, forces
+from wdro.reformulations.shifted_pieces import ShiftedPieces
 
-MANY_FORCES = 20_000
+MANY_FORCES = 10_000
+MANY_PIECES = 8
 GROUPS = 8  # of rows, each with cuts of its own
 TOLERANCE = 3e-8
 ROUNDS = 1000
 STEP = 0.4
 
 
-class CuttingPlanes(RowMultipliers):
-    def applies(self, loss: Loss, ball: WassersteinBall) -> bool:
-        return super().applies(loss, ball) and moves_by_column(loss, ball) and forces(loss, ball) > MANY_FORCES
+class CuttingPlanes(ByResponses):
+    name = "best responses"
+    identity = "each row makes its best move within the support, at a price per unit of distance"
 
-    def check(self, loss: Loss, ball: WassersteinBall) -> None:
-        pass
+    def applies(self, loss: Loss, ball: WassersteinBall) -> bool:
+        if not (has_pieces(loss, ball) and moves_by_column(loss, ball)):
+            return False
+        slow = ball.support is not None or max(block.offset.size for block in blocks(loss, ball)) > MANY_PIECES
+        return slow and forces(loss, ball) > MANY_FORCES
+
+    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+        return (ShiftedPieces() if ball.support is None else RowMultipliers()).build(loss, ball)
 
     def method(self, loss: Loss, ball: WassersteinBall) -> str:
         pieces = sum(block.offset.size for block in blocks(loss, ball))
@@ -49,6 +57,8 @@ class CuttingPlanes(RowMultipliers):
             lower, price = solved.objective - solved.gap, master.price(solved.values)
             if upper - lower <= TOLERANCE * max(min(abs(lower), abs(lower - master.base.sum())), master.size):
                 return Optimum(best | solved.duals, upper, max(upper - lower, 0.0), price)
+            if solved.cut_short and best:
+                return Optimum(best | solved.duals, upper, upper - lower, None, exact=False)
             # The master's answers swing widely, so the adversary is asked about a point nearer the best one yet.
             share = STEP if best and not solved.integral else 1.0
             point = {key: share * value + (1 - share) * best.get(key, value) for key, value in solved.primal.items()}

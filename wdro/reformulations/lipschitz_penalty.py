@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from wdro.ambiguity import Box, WassersteinBall
-from wdro.ambiguity.lipschitz import lipschitz_expression, steepest_move
+from wdro.ambiguity.lipschitz import check_size, lipschitz_expression, steepest_move
 from wdro.losses import Loss
 from wdro.reformulations.base import Minimize, Program, Reformulation
 from wdro.reformulations.plans import Plan
@@ -26,8 +26,7 @@ class LipschitzPenalty(Reformulation):
         return plain and (ball.support is None or _leaves_ray_open(loss, ball))
 
     def check(self, loss: Loss, ball: WassersteinBall) -> None:
-        if not loss.is_separable or ball.metric.coupling is not None:
-            lipschitz_expression(loss, ball.metric)
+        check_size(loss, ball.metric)
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         constant = lipschitz_expression(loss, ball.metric)

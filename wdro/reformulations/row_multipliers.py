@@ -42,7 +42,7 @@ class RowMultipliers(ByResponses):
             )
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
-        RowMultipliers.check(self, loss, ball)
+        self.check(loss, ball)
         return _build(loss, ball)[0]
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:

@@ -1,8 +1,9 @@
 """Scaling, the pilot, merged rows, the conic solve, and the check of its answer."""
 
+from wdro.solve.backends import Solver
 from wdro.solve.engine import Solution, minimize
 from wdro.solve.extremes import Extremes
 from wdro.solve.ranges import row_length_bounds
 from wdro.solve.summary import Summary
 
-__all__ = ["Extremes", "Solution", "Summary", "minimize", "row_length_bounds"]
+__all__ = ["Extremes", "Solution", "Solver", "Summary", "minimize", "row_length_bounds"]

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from wdro.checks import Array
 from wdro.errors import UnsupportedError
-from wdro.losses.expressions import shaped
+from wdro.losses.expressions import Values, shaped
 from wdro.solve.conic import Cone, Conic
 
 
@@ -49,6 +49,7 @@ class Compiled:
         self._constraints = constraints
         self.variables: list[cp.Variable] = problem.variables()
         stuffed, rows, bound = data["param_prob"], sparse.csr_array(data["A"]), data["b"]
+        self._columns: dict[int, int] = stuffed.var_id_to_col
         position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
         first = sum(constraint.size for constraint in stuffed.constraints[:position])
         ends = first + np.cumsum([1, *(e.size for e in affine)])
@@ -69,6 +70,15 @@ class Compiled:
         self.constant = float(self._inverse[-1]["offset"])
         if not all(np.isfinite(part).all() for part in (data["c"], rows.data, bound[~void], self.constant)):
             raise ValueError("the loss or a constraint holds NaN or infinity")
+
+    def pack(self, values: Values) -> Array:
+        """The vector x with the variables at some values, and with zero for those that have none."""
+        x = np.zeros(len(self.conic.cost))
+        for variable in self.variables:
+            plain = variable.ndim < 2 or not variable.is_symmetric()
+            if plain and variable.id in values and (first := self._columns.get(variable.id)) is not None:
+                x[first : first + variable.size] = np.ravel(values[variable.id], order="F")
+        return x
 
     def unpack(self, x: Array, duals: Array) -> tuple[dict[int, Array], dict[int, Array]]:
         """The values of cvxpy's variables and of its constraints' dual variables, by id."""

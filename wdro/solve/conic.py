@@ -42,6 +42,18 @@ class Conic:
         """A mask of the rows that lie in cones of these kinds."""
         return np.repeat(np.array([cone.kind in kinds for cone in self.cones], dtype=bool), self._sizes())
 
+    def needs(self) -> str:
+        """What a solver must support, in words."""
+        words = {
+            "soc": "second-order cones",
+            "psd": "semidefinite cones",
+            "exp": "exponential cones",
+            "power": "power cones",
+        }
+        needs = sorted({words[cone.kind] for cone in self.cones if cone.kind in words})
+        needs += ["a quadratic objective"] * (self.quadratic is not None) + ["integers"] * bool(self.lattice.any())
+        return " and ".join(needs) or "linear constraints"
+
     def blocks(self) -> Rows:
         """A number for each row, shared by the rows that must be scaled together."""
         first = self.kinds("zero", "nonneg")

@@ -10,6 +10,7 @@ from scipy import sparse
 from wdro.checks import Array
 from wdro.errors import SolverError, WdroError
 from wdro.losses.outer import Euclidean, Max
+from wdro.solve.backends import Solver
 from wdro.solve.conic import Answer, Cone, Conic
 from wdro.solve.merging import TOLERANCE, solve_merged, working_set_size
 from wdro.solve.newton import Model
@@ -20,7 +21,7 @@ DAMPING = 1e-10
 SHARP = 1e-12  # the width at which a kink counts as not rounded
 
 
-def descend(conic: Conic, parts: Sequence[Part], x: Array, solver: str | None, breadth: float) -> Answer:
+def descend(conic: Conic, parts: Sequence[Part], x: Array, solver: Solver, breadth: float) -> Answer:
     """Start from a guess x. With smooth parts, the gap is the Newton decrement: an estimate, not a bound."""
     kinked = [part for part in parts if isinstance(part.outer, Max)]
     damping, feasible = 1e-6, False

@@ -12,7 +12,9 @@ import numpy as np
 from wdro.checks import Array
 from wdro.errors import SolverError, WdroError
 from wdro.losses import Loss
+from wdro.losses.expressions import Values
 from wdro.losses.joining import piecewise_linear
+from wdro.solve.backends import DEFAULT, Solver
 from wdro.solve.compiling import Compiled
 from wdro.solve.frame import Geometry
 from wdro.solve.minor_terms import settle_minor_terms
@@ -30,6 +32,7 @@ class Solution:
     objective: float
     gap: float
     integral: bool  # whether some variables are integers
+    cut_short: bool = False  # whether the time limit has passed
 
     @property
     def values(self) -> dict[int, Array]:
@@ -42,27 +45,34 @@ def minimize(
     summary: Summary,
     *,
     guide: Loss | None = None,
-    solver: str | None = None,
+    solver: Solver = DEFAULT,
+    near: Values | None = None,
 ) -> Solution:
     """Minimise the mean of a loss over some rows, without touching the variables' values.
 
-    `guide` is the loss that the program was derived from, which tells the natural size of the decision.
+    `guide` is the loss that the program was derived from, which tells the natural size of the decision. `near`
+    holds the solution of a similar problem.
     """
     guide = guide or loss
     if not piecewise_linear(loss.terms):
         variables = [*loss.variables(), *(v for constraint in constraints for v in constraint.variables())]
         whole = any(v.attributes["integer"] or v.attributes["boolean"] for v in variables)
-        if solver is None and not whole and loss.dim <= MANY_COLUMNS:
+        if solver.name is None and not whole and loss.dim <= MANY_COLUMNS:
             with contextlib.suppress(SolverError):  # Newton's method can stall where the conic form does not
-                return _minimize(loss, guide, constraints, summary, solver)
+                return _minimize(loss, guide, constraints, summary, solver, near)
         kinked = tuple(term for term in loss.terms if piecewise_linear([term]))
         smooth = replace(loss, terms=tuple(term for term in loss.terms if term not in kinked))
         loss = replace(loss, terms=kinked, free=smooth.expectation(summary.samples))
-    return _minimize(loss, guide, constraints, summary, solver)
+    return _minimize(loss, guide, constraints, summary, solver, near)
 
 
 def _minimize(
-    loss: Loss, guide: Loss, constraints: Sequence[cp.Constraint], summary: Summary, solver: str | None
+    loss: Loss,
+    guide: Loss,
+    constraints: Sequence[cp.Constraint],
+    summary: Summary,
+    solver: Solver,
+    near: Values | None,
 ) -> Solution:
     every = list(dict.fromkeys([*loss.terms, *guide.terms]))
     compiled = Compiled(loss.free, constraints, [term.coefficients() for term in every])
@@ -71,11 +81,12 @@ def _minimize(
 
     def search(summary: Summary) -> Attempt:
         geometry = Geometry(compiled.conic, terms, guides, summary)
-        best = Search(geometry, compiled.constant, solver).run()
+        best = Search(geometry, compiled.constant, solver).run(compiled.pack(near) if near else None)
         return replace(best, x=settle_minor_terms(geometry, best))
 
     best = _with_far_rows_drawn_in(search, terms, summary) or search(summary)
-    return Solution(*compiled.unpack(best.x, best.duals), best.objective, best.gap, bool(compiled.conic.lattice.any()))
+    integral = bool(compiled.conic.lattice.any())
+    return Solution(*compiled.unpack(best.x, best.duals), best.objective, best.gap, integral, solver.expired)
 
 
 def _with_far_rows_drawn_in(

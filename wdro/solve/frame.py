@@ -8,13 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from wdro.checks import Array, Rows
-from wdro.losses.loss import Term
 from wdro.solve.conic import Conic
 from wdro.solve.parts import Part, Reading
 from wdro.solve.scaling import Entries, reciprocal
@@ -50,11 +48,27 @@ class Geometry:
         samples = summary.samples
         self._rows = [samples.with_values(r.term.select(samples.values), samples.probabilities) for r in terms]
         self._shear, self.start = sparse.eye_array(self.size, format="csr"), np.zeros(self.size)
-        self._responses = np.zeros((0, self.size))
+        self._read, self._responses = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
         if self._every:
             self._measure()
-        self._sheared = replace(conic, matrix=sparse.csc_array(conic.matrix @ self._shear))
+        sheared = self._shear.nnz > self.size and conic.matrix.nnz
+        self._sheared = replace(conic, matrix=sparse.csc_array(conic.matrix @ self._shear)) if sheared else conic
         self._entries = Entries(self._sheared)
+
+    def on_bounds(self, frame: Frame, u: Array) -> Array:
+        """The point of a frame, with entries that are within the solver's accuracy of a bound put exactly on it."""
+        x, matrix = frame.point(u), self._sheared.matrix
+        columns = np.repeat(np.arange(self.size), np.diff(matrix.indptr))
+        alone = (np.bincount(matrix.indices, minlength=len(frame.row_scales)) == 1) & self.conic.kinds("nonneg")
+        bounds = alone[matrix.indices] & (matrix.data != 0) & (np.diff(self._shear.indptr)[columns] == 1)
+        columns, limits = columns[bounds], self.conic.bound[matrix.indices[bounds]] / matrix.data[bounds]
+        near = np.abs(limits - x[columns]) <= 1e-9 * frame.basis.diagonal()[columns]
+        near &= self.conic.lattice[columns] == 0
+        step = np.zeros(self.size)
+        step[columns[near]] = (limits - x[columns])[near]
+        x += self._shear @ step
+        x[columns[near]] = limits[near] + 0.0
+        return x
 
     def margin(self, x: Array, nudged: bool = False) -> float:
         """The margin of a typical row at x, perhaps after the adversary's nudge, summed over the guides."""
@@ -71,7 +85,7 @@ class Geometry:
         """The frame around a point. A `unit` of zero is taken from the constraints."""
         origin = np.where(self.conic.lattice > 0, np.round(origin), origin)
         shifted = replace(self._sheared, bound=self.conic.bound - self.conic.matrix @ origin)
-        gradient, unknown = self._shear.T @ self.conic.gradient(origin), np.zeros(self.size)
+        gradient, unknown = self.conic.gradient(origin) @ self._shear, np.zeros(self.size)
         if not unit:
             natural = self._entries.column_scales(unknown, unknown, shifted.bound)
             unit = float((natural * (self._response(1.0) + np.abs(gradient))).max()) or 1.0
@@ -81,7 +95,8 @@ class Geometry:
         scales[scales == 0] = 1
         rows = self._entries.row_scales(scales, shifted.bound)
 
-        basis, matrix = sparse.csr_array(self._shear * scales), shifted.matrix.copy()
+        basis, matrix = self._shear.copy(), shifted.matrix.copy()
+        basis.data *= scales[basis.indices]
         matrix.data *= np.repeat(scales, np.diff(matrix.indptr)) / rows[matrix.indices]
         quadratic = None if self.conic.quadratic is None else basis.T @ (self.conic.quadratic / unit) @ basis
         lattice = self.conic.lattice / scales
@@ -94,43 +109,54 @@ class Geometry:
 
     def _response(self, unit: float) -> Array:
         """The change of the loss per step of each entry of x."""
-        return np.asarray(np.array([r.term.outer.steepness(unit) for r in self._every]) @ self._responses)
+        response = np.zeros(self.size)
+        response[self._read] = np.array([r.term.outer.steepness(unit) for r in self._every]) @ self._responses
+        return response
 
     def _measure(self) -> None:
-        jacobian, guides = sparse.vstack([r.jacobian for r in self._every], format="csr"), len(self._guides)
-        to_levels, to_spread, owner = _maps([r.term for r in self._every], self.summary)
-        levels, varying = to_levels @ jacobian, to_spread @ abs(jacobian)
-        guiding = levels[owner < guides]
-        intercepts = np.flatnonzero((abs(guiding).sum(axis=0) > 0) & (varying.sum(axis=0) == 0))
+        """Split each feature into its level, the value at the centre of the data, and its variation about that."""
+        self._read = read = np.unique(np.concatenate([r.jacobian.indices for r in self._every]))
+        by_term, varying = zip(*(_levels(r, read, self.summary) for r in self._every), strict=True)
+        levels, constants = np.vstack(by_term)[:, :-1], np.vstack(by_term)[:, -1]
+        starts = np.cumsum([0, *map(len, by_term)])
+        guiding = levels[: starts[len(self._guides)]]
+        intercepts = np.flatnonzero(guiding.any(axis=0) & ~np.any(varying, axis=0))
         if len(intercepts):
-            block = guiding[:, intercepts].toarray()
-            lengths = np.abs(block).max(axis=0)
-            inverse = np.linalg.pinv(block / lengths) / lengths[:, None]
-            constants = to_levels @ np.concatenate([r.constant for r in self._every])
-            self.start[intercepts] = -inverse @ constants[owner < guides]
-            absorbed = sparse.coo_array(sparse.csr_array(inverse) @ guiding)
-            real = ~np.isin(absorbed.col, intercepts) & (self.conic.lattice[intercepts[absorbed.row]] == 0)
-            place = (intercepts[absorbed.row[real]], absorbed.col[real])
-            self._shear = self._shear - sparse.csr_array((absorbed.data[real], place), shape=self._shear.shape)
-        by_term = sparse.csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))))
-        self._responses = varying + by_term @ abs(levels @ self._shear)
+            lengths = np.abs(guiding[:, intercepts]).max(axis=0)
+            targets = np.column_stack([guiding, constants[: len(guiding)]])
+            absorbed = _least_squares(guiding[:, intercepts] / lengths, targets) / lengths[:, None]
+            self.start[read[intercepts]], absorbed = -absorbed[:, -1], absorbed[:, :-1]
+            absorbed[:, intercepts] = absorbed[self.conic.lattice[read[intercepts]] > 0] = 0
+            if absorbed.any():
+                rows, columns = np.nonzero(absorbed)
+                entries = (absorbed[rows, columns], (read[intercepts[rows]], read[columns]))
+                self._shear = self._shear - sparse.csr_array(entries, shape=self._shear.shape)
+                levels = levels - levels[:, intercepts] @ absorbed
+        self._responses = np.array(varying) + np.add.reduceat(np.abs(levels), starts[:-1])
 
 
-def _maps(terms: Sequence[Term], summary: Summary) -> tuple[Any, Any, Rows]:
-    """Matrices that take the terms' stacked coefficients to each feature's levels, and to each term's variation.
+def _levels(reading: Reading, read: Rows, summary: Summary) -> tuple[Array, Array]:
+    """A term's levels, as rows of coefficients on x[read] and a constant; and how much x[read] scales its variation.
 
-    A feature's level is its value at the centre. With a label it has two: one changes sign with the label.
-    Also returns the term that owns each level.
+    With a label, each feature has two levels: one changes sign with the label, and one does not.
     """
-    centre, spread = (
-        np.concatenate([np.tile(np.append(by_column[t.columns], last), t.offset.size) for t in terms])
-        for by_column, last in ((summary.centre, 1), (summary.spread + summary.reach, 0))
+    term, jacobian, features = reading.term, reading.jacobian, reading.term.offset.size
+    entry = np.concatenate(
+        [np.repeat(np.arange(jacobian.shape[0]), np.diff(jacobian.indptr)), np.arange(jacobian.shape[0])]
     )
-    owner = np.repeat(np.arange(len(terms)), [term.offset.size for term in terms])
-    widths = np.array([len(term.columns) + 1 for term in terms])[owner]
-    level, entry = np.repeat(np.arange(len(owner)), widths), np.arange(len(centre))
-    to_spread = sparse.csr_array((spread, (owner[level], entry)))
-    if summary.labelled:
-        level[np.cumsum(widths) - 1] += len(owner)
-        owner = np.tile(owner, 2)
-    return sparse.csr_array((centre, (level, entry))), to_spread, owner
+    column = np.concatenate([np.searchsorted(read, jacobian.indices), np.full(jacobian.shape[0], len(read))])
+    values, width = np.concatenate([jacobian.data, reading.constant]), len(read) + 1
+    feature, cell = np.divmod(entry, len(term.columns) + 1)
+    level = feature + features * summary.labelled * (cell == len(term.columns))
+    centre, spread = (
+        np.append(summary.centre[term.columns], 1),
+        np.append((summary.spread + summary.reach)[term.columns], 0),
+    )
+    levels = np.bincount(level * width + column, centre[cell] * values, (1 + summary.labelled) * features * width)
+    return levels.reshape(-1, width), np.bincount(column, spread[cell] * np.abs(values), width)[:-1]
+
+
+def _least_squares(matrix: Array, targets: Array) -> Array:
+    if np.count_nonzero(matrix, axis=1).max() == 1:  # one intercept a feature, as for each of many items
+        return np.asarray(sparse.csr_array(matrix.T / (matrix**2).sum(axis=0)[:, None]) @ targets)
+    return np.asarray(np.linalg.pinv(matrix) @ targets)

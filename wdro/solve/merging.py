@@ -14,7 +14,7 @@ from scipy import sparse
 from wdro.checks import Array, Rows
 from wdro.errors import UnboundedError
 from wdro.losses.outer import Max
-from wdro.solve.backends import solve_conic
+from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.conic import Answer, Conic
 from wdro.solve.parts import Part
 
@@ -32,7 +32,7 @@ def group_far_rows(outer: Max, features: Array, kept: int) -> Rows:
     return _separated(outer.active(features), np.argpartition(outer.margin(features), kept)[:kept])
 
 
-def solve_merged(conic: Conic, parts: Sequence[Part], guess: Array, solver: str | None, breadth: float = 1) -> Answer:
+def solve_merged(conic: Conic, parts: Sequence[Part], guess: Array, solver: Solver, breadth: float = 1) -> Answer:
     """Minimise the conic objective plus the parts, which are all piecewise linear."""
     if not parts:
         return solve_conic(conic, solver)
@@ -52,7 +52,7 @@ def solve_merged(conic: Conic, parts: Sequence[Part], guess: Array, solver: str 
                 hidden, groups[index] = _split(part, means, groups[index], x)
                 excess += hidden
         stalled = all(group.max() + 1 == len(means) for group, means in zip(groups, merged, strict=True))
-        if excess <= TOLERANCE or stalled:
+        if excess <= TOLERANCE or stalled or solver.expired:
             return Answer(x, answer.duals[: len(conic.bound)], answer.gap + excess)
 
 

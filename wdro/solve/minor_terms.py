@@ -13,6 +13,7 @@ import numpy as np
 
 from wdro.checks import Array
 from wdro.errors import WdroError
+from wdro.solve.backends import DEFAULT
 from wdro.solve.conic import Cone, Conic
 from wdro.solve.frame import Geometry
 from wdro.solve.search import Attempt, Search
@@ -44,7 +45,7 @@ def settle_minor_terms(geometry: Geometry, best: Attempt) -> Array:
     ]
     inner = Geometry(alone, narrowed, narrowed, geometry.summary)
     try:
-        held[own] = settle_minor_terms(inner, Search(inner, 0.0, None).run())
+        held[own] = settle_minor_terms(inner, Search(inner, 0.0, DEFAULT).run())
     except WdroError:
         return x
     change, slack = rows @ (held - x), np.maximum(conic.bound - rows @ x, 0)

@@ -7,11 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from wdro.checks import Array
+from wdro.checks import Array, Rows
 from wdro.solve.conic import Conic
 from wdro.solve.parts import Part
-
-BLOCK = 8192
 
 
 class Model:
@@ -27,7 +25,7 @@ class Model:
             total[part.columns] += part.pull_back(part.outer.gradient(features, width))
         return total
 
-    def hessian(self, damping: float, rows_per_column: int | None = None) -> tuple[Array, Array]:
+    def hessian(self, damping: float, rows_per_column: int | None = None) -> tuple[Rows, Array]:
         """The entries of x that the parts read, and a positive definite Hessian on them, perhaps from some rows."""
         columns = np.unique(np.concatenate([part.columns for part, _, _ in self._items]))
         total = np.zeros((len(columns), len(columns)))
@@ -79,13 +77,6 @@ class Model:
 def _hessian(part: Part, factors: Array, limit: int | None) -> Array:
     curved = np.flatnonzero(factors.any(axis=(0, 1)))
     stride = 1 if limit is None else 1 + len(curved) // limit
-    total = np.zeros((len(part.columns), len(part.columns)))
-    for start in range(0, len(curved), stride * BLOCK):
-        rows = curved[start : start + stride * BLOCK : stride]
-        block = part.take(rows)
-        designs = [block.design(unit) for unit in np.eye(factors.shape[1])]
-        for factor in factors[:, :, rows] * np.sqrt(stride * block.weights):
-            first, *others = (design * weight[:, None] for design, weight in zip(designs, factor, strict=True))
-            root = sum(others, first)
-            total += root.T @ root
-    return total
+    return part.gram(
+        curved[::stride], factors[:, :, curved[::stride]] * np.sqrt(stride * part.weights[curved[::stride]])
+    )

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from wdro.checks import Array, Rows
-from wdro.distribution import Samples
+from wdro.distribution import BLOCK_CELLS, Samples
 from wdro.losses.loss import Term
 from wdro.losses.outer import Outer
 
@@ -83,6 +83,30 @@ class Part:
             mixed = (mixture @ self.jacobian.reshape(len(mixture), -1)).reshape(self.rows.dim + 1, -1)
             return self.rows.values @ mixed[:-1] + mixed[-1]
         return self._padded @ (sparse.kron(mixture[None], sparse.eye_array(self.rows.dim + 1)) @ self.jacobian)
+
+    def gram(self, rows: Rows, factors: Array) -> Array:
+        """Σ g gᵀ over the gradients g in x[columns] of the mixtures `factors` (r, m, rows) of some rows' features."""
+        if not len(rows):
+            return np.zeros((len(self.columns),) * 2)
+        if not isinstance(self.jacobian, np.ndarray):
+            padded = self._padded[rows]
+            roots = (
+                sparse.hstack([padded * weight[:, None] for weight in factor]) @ self.jacobian for factor in factors
+            )
+            return np.asarray(sum(root.T @ root for root in roots).toarray())
+        origin = self.rows.dense(rows[:1])[0]  # products of rows far from zero would lose digits
+        jacobian = self.jacobian.reshape(factors.shape[1], len(origin) + 1, -1).copy()
+        jacobian[:, -1] += origin @ jacobian[:, :-1]
+        jacobian, total = jacobian.reshape(self.jacobian.shape), 0
+        narrow, step = len(jacobian) > 2 * len(self.columns), 64 + BLOCK_CELLS // len(jacobian)
+        for start in range(0, len(rows), step):
+            block = np.ones((len(chosen := rows[start : start + step]), len(origin) + 1))
+            np.subtract(self.rows.dense(chosen), origin, out=block[:, :-1])
+            for factor in factors[:, :, start : start + step]:
+                root = (factor.T[:, :, None] * block[:, None]).reshape(len(block), -1)
+                root = root @ jacobian if narrow else root
+                total += root.T @ root
+        return np.asarray(total if narrow else jacobian.T @ total @ jacobian)
 
     def take(self, rows: Rows) -> Part:
         return replace(self, rows=self.rows.take(rows))

@@ -11,6 +11,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from wdro.checks import Array
 from wdro.errors import SolverError, WdroError
@@ -28,7 +29,7 @@ SETTLED = 0.15  # a step that moves the mean row by less than this share of the 
 
 
 def pilot(conic: Conic, parts: Sequence[Part], warm: bool) -> Array:
-    """Guess the minimiser of the conic objective plus the parts. If `warm`, zero is feasible and near it already."""
+    """Guess the minimiser of the conic objective plus the parts. If `warm`, zero is near it already."""
     run = _Pilot(conic, parts)
     with contextlib.suppress(WdroError):  # the exact solve will meet the same trouble, and name it
         run.start_warm() if warm else run.start_cold()
@@ -54,6 +55,10 @@ class _Pilot:
                 break
 
     def start_warm(self) -> None:
+        """Meet the constraints with the least change to the entries that the rows read."""
+        stiffness = np.zeros(len(self.x))
+        stiffness[np.concatenate([part.columns for part in self._parts])] = 1e4
+        self.x = estimate(self._conic.plus(0 * self.x, sparse.diags_array(stiffness, format="csc"), self.x))
         margins = [part.outer.margin(part.features(self.x)) for part in self._parts]
         self._widths = [
             _smallest(m, 4 * _last_band(p) + len(p) // 100) for p, m in zip(self._parts, margins, strict=True)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from wdro.checks import Array
 from wdro.errors import InfeasibleError, SolverError, UnsupportedError, WdroError
-from wdro.solve.backends import solve_conic
+from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.descent import descend
 from wdro.solve.frame import Frame, Geometry
 from wdro.solve.merging import working_set_size
@@ -35,64 +36,71 @@ class Attempt:
 
 
 class Search:
-    def __init__(self, geometry: Geometry, constant: float, solver: str | None) -> None:
+    def __init__(self, geometry: Geometry, constant: float, solver: Solver) -> None:
         self._geometry, self._constant, self._solver = geometry, constant, solver
         start = geometry.start
         self._first_unit = geometry.margin(start) or geometry.margin(start, nudged=True) or geometry.margin(0 * start)
 
-    def run(self) -> Attempt:
-        best = self._first()
+    def run(self, near: Array | None = None) -> Attempt:
+        """`near` is the solution of a similar problem, if one is known."""
+        best = self._first(near)
         first_unit = self._first_unit = self._first_unit or best.frame.unit
         for _ in range(FRAMES - 1):
             unit = min(self._margin(best.x), max(best.frame.unit, abs(best.objective))) or 1e-4 * first_unit
-            if best.gap <= AIM * max(min(abs(best.objective), 100 * unit), unit / 10):
+            aim = ACCEPTED / 4 if best.frame.conic.lattice.any() else AIM  # another branch and bound is dear
+            if best.gap <= aim * max(min(abs(best.objective), 100 * unit), unit / 10) or self._solver.expired:
                 return best
             try:
-                attempt = self._attempt(self._geometry.frame(best.x, unit), cold=False)
+                attempt = self._attempt(self._geometry.frame(best.x, unit), "close")
             except WdroError:
                 break
             best, progress = min(best, attempt, key=lambda a: a.gap), attempt.gap < best.gap / 2
             if not progress:
                 break
         size = max(abs(best.objective), np.clip(self._margin(best.x), first_unit / 1000, first_unit))
-        if not best.gap <= ACCEPTED * size:
+        if not best.gap <= ACCEPTED * size and not self._solver.expired:
             raise SolverError(
                 f"no answer passed the check: the best found has the value {best.objective:.6g}, which may be "
                 f"{best.gap:.1e} above the optimum. Look for huge constants in the constraints or the loss"
             )
         return best
 
-    def _first(self) -> Attempt:
+    def _first(self, near: Array | None) -> Attempt:
         """Start where the data puts the decision. If that fails, the constraints may hold it somewhere far away."""
         geometry = self._geometry
+        if near is not None and (unit := geometry.margin(near)) > 1e-6 * self._first_unit:
+            with contextlib.suppress(WdroError):
+                return self._attempt(geometry.frame(near, unit), "warm")
         try:
-            return self._attempt(geometry.frame(geometry.start, self._first_unit), cold=True)
+            return self._attempt(geometry.frame(geometry.start, self._first_unit), "cold")
         except UnsupportedError:
             raise
         except WdroError as error:
+            if self._solver.expired:
+                raise
             failure = error
         frame = geometry.frame(geometry.start, 0)
         x = frame.point(solve_conic(replace(frame.conic, cost=0 * frame.conic.cost, quadratic=None), self._solver).x)
         for unit in (geometry.margin(x), 0):
             with contextlib.suppress(WdroError):
-                attempt = self._attempt(geometry.frame(x, unit), cold=True)
+                attempt = self._attempt(geometry.frame(x, unit), "cold")
                 if attempt.gap <= 1e-4 * abs(attempt.objective):
                     return attempt
         if isinstance(failure, InfeasibleError):
             raise SolverError("the constraints can be met, but only just; loosen them a little")
         raise failure
 
-    def _attempt(self, frame: Frame, cold: bool) -> Attempt:
+    def _attempt(self, frame: Frame, start: Literal["cold", "warm", "close"]) -> Attempt:
         parts, guess = frame.parts, np.zeros(len(frame.origin))
         spare = sum(max(0, len(part) - 2 * working_set_size(part)) for part in parts)
         large = spare > FEW_ROWS and all(len(part.columns) <= MANY_COLUMNS for part in parts)
-        if large and cold and any(len(part.columns) for part in parts):
-            guess = pilot(frame.conic, parts, warm=False)
+        if large and start != "close" and any(len(part.columns) for part in parts):
+            guess = pilot(frame.conic, parts, warm=start == "warm")
             x = frame.origin + frame.basis @ guess
             if not 0.01 < (margin := self._margin(x)) / frame.unit < 30 and margin > 1e-9 * frame.unit:
                 frame, guess = self._geometry.frame(x, margin), np.zeros(len(guess))
         answer = descend(frame.conic, frame.parts, guess, self._solver, 1 if large else math.inf)
-        x = frame.point(answer.x)
+        x = self._geometry.on_bounds(frame, answer.x)
         objective = frame.unit * sum(part.value(answer.x) for part in frame.parts) + self._fixed_cost(x)
         return Attempt(x, answer.duals * frame.unit / frame.row_scales, objective, answer.gap * frame.unit, frame)
 

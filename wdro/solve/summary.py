@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ class Summary:
         else:
             self.centre = median(self.glimpse * self.glimpse[:, -1:] if labelled else self.glimpse)
             self.spread = sum(samples.probabilities[rows] @ self._deviations(block) for rows, block in samples.blocks())
+
+    def reaching(self, reach: Array) -> Summary:
+        changed = copy.copy(self)
+        changed.reach = reach
+        return changed
 
     def far_rows(self, columns: Rows) -> tuple[Rows, Array]:
         """The rows so far out in some columns that they dominate their spread, and stand-ins nearer the centre."""
