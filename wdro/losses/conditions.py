@@ -29,7 +29,7 @@ class Conditions:
         if not callable(function) or isinstance(function, cp.Expression):
             raise TypeError(f"give the constraints as a function of the row, as in lambda z: z <= x, not {function!r}")
         z = symbolic_row(dim)
-        constraints = list(_flat(function(z)))
+        constraints = list[Any](_flat(function(z)))
         if not constraints:
             raise ValueError("the function returned no constraints")
         for constraint in constraints:

@@ -98,4 +98,4 @@ def _edges(faces: Array, limits: Array, nudge: Array, bases: Rows) -> tuple[Arra
     steps = np.where(blocked, slack[:, None] / rates, np.inf)
     tied = steps <= steps.min(axis=2, keepdims=True) * (1 + ZERO)
     entering = np.where(tied, (nudge - shifts @ faces.T)[:, None] / rates, np.inf).argmin(axis=2)
-    return points, edges, np.where(blocked.any(axis=2), entering, -1)
+    return points, np.asarray(edges), np.where(blocked.any(axis=2), entering, -1)

@@ -58,9 +58,10 @@ def recourse(variables: Any, cost: Any, constraints: Callable[[cp.Expression], A
     matrix = sparse.csr_array(-coefficients / sizes[:, None])
     stage = SecondStage(prices[0], matrix, read.equal, later.signed, read.equal, read.words)
     term = Features(cp.multiply(1 / sizes, rest), read.z).term(stage, list(range(len(sizes))))
-    stage = replace(stage, uncertain=evaluate(term.slope, generic_values([term.slope])).any(axis=1))
+    stage = replace(stage, uncertain=np.asarray(evaluate(term.slope, generic_values([term.slope])).any(axis=1)))
     stage.solve(np.zeros((len(sizes), 1)))  # refuses a cost that falls without limit
-    return Loss((replace(term, outer=stage),), dim, name="two-stage") + free
+    loss: Loss = Loss((replace(term, outer=stage),), dim, name="two-stage") + free
+    return loss
 
 
 def has_second_stage(loss: Loss) -> bool:

@@ -194,7 +194,8 @@ class MixedIntegerForm:
             raise UnsupportedError(
                 f"with weights that are not whole numbers, the exact form needs "
                 f"a lower bound on {term.offset}, "
-                f"to derive its big-M; bound its variables, or pass the constraints that do as given=[...], {APPROXIMATE}"
+                f"to derive its big-M; bound its variables, or pass the constraints that do as given=[...], "
+                f"{APPROXIMATE}"
             )
         return float(max(bound, 0))
 

@@ -31,7 +31,7 @@ from wdro.reformulations.plans import Plan
 
 HORIZON = 1e8  # in σ. A row so far out keeps a mass of 1 / HORIZON² at most, and farther out is the same to the solver
 MAX_SLOPES = 2_000_000  # rows × pieces × columns
-MAX_MATRIX_WORK = 100_000_000  # rows × pieces × columns⁴, for the covariance form
+MAX_MATRIX_WORK = 20_000_000  # rows × pieces × columns⁴, for the covariance form
 FAR = (1e5, 1e3, 20)  # in σ
 
 _Pull = tuple[cp.Expression, cp.Expression, list[cp.Constraint]]
@@ -163,9 +163,10 @@ def _dual(loss: Loss, ball: WassersteinBall, counted: Mask | None = None) -> _Du
     if counted is not None:
         piece, row = piece[counted[row]], row[counted[row]]
     held, slope = np.arange(len(origin)), block.slope[piece]
+    central = (block.slope @ np.append(origin, [1.0] * loss.labelled))[piece]
     if loss.labelled:
-        slope = cp.multiply(rows[row, -1:], slope)
-    central = slope @ np.append(origin, [1.0] * loss.labelled) + block.offset[piece]
+        slope, central = cp.multiply(rows[row, -1:], slope), cp.multiply(rows[row, -1], central)
+    central += block.offset[piece]
     offsets = rows[row][:, held] - origin
     moved, pulled = cp.Variable(offsets.shape), cp.Variable(offsets.shape)  # h, and σ g
     split = slope[:, : len(held)] == moved + pulled / ball.sigma
@@ -195,25 +196,21 @@ def _remoteness(loss: Loss, ball: OutlierRobustBall) -> Array:
 
 def _second_moment(pulled: cp.Expression, remoteness: Array) -> _Pull:
     """The price of the bound, each pair's sup_u g · u − Λ ‖u‖², and the cones that tie them."""
-    multiplier, pull, own = cp.Variable(), cp.Variable(len(remoteness)), cp.Variable(len(remoteness))
-    sides = cp.hstack([pulled, shaped(pull - own, pull.size, 1)])
-    return (
-        multiplier,
-        cp.multiply(remoteness, pull),
-        [cp.SOC(pull + own, sides, axis=1), own <= remoteness * multiplier],
-    )
+    multiplier, pull = cp.Variable(), cp.Variable(len(remoteness))
+    grown = remoteness * multiplier  # with the pull shrunk as much, a far row's cone stays balanced
+    sides = cp.hstack([pulled, shaped(pull - grown, pull.size, 1)])
+    return multiplier, cp.multiply(remoteness, pull), [cp.SOC(pull + grown, sides, axis=1)]
 
 
 def _covariance(pulled: cp.Expression) -> _Pull:
     """As `_second_moment`, with the Schur complement of [[Λ, g / 2], [gᵀ / 2, pull]] ⪰ 0."""
     count, size = pulled.shape
     multiplier, pull = cp.Variable((size, size), symmetric=True), cp.Variable(count)
-    entries = cp.hstack([shaped(multiplier, size * size), shaped(pulled, pulled.size) / 2, pull])
-    places = np.empty((count, size + 1, size + 1), dtype=np.intp)
-    places[:, :size, :size] = np.arange(size * size).reshape(size, size)
-    places[:, size, :size] = places[:, :size, size] = size * size + np.arange(pulled.size).reshape(count, size)
-    places[:, size, size] = size * size + pulled.size + np.arange(count)
-    return cp.trace(multiplier), pull, [cp.PSD(shaped(entries[places.ravel()], *places.shape))]
+    matrices = [
+        cp.bmat([[multiplier, pulled[k : k + 1].T / 2], [pulled[k : k + 1] / 2, shaped(pull[k], 1, 1)]])
+        for k in range(count)
+    ]
+    return cp.trace(multiplier), pull, [matrix >> 0 for matrix in matrices]
 
 
 def _block(loss: Loss) -> Term:

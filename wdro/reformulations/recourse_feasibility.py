@@ -81,8 +81,9 @@ def _fault(loss: Loss, ball: WassersteinBall, rays: Array, minimize: Minimize) -
     except InfeasibleError:
         failing = rays[_reads_row(term, rays)]
         return f"the ball reaches rows so far out that no second-stage decision meets {_named(term, failing)}"
-    level = np.abs(evaluate(term.slope, generic_values([term.slope]) | values)) @ np.abs(ball.center.mean[term.columns])
-    sizes = np.abs(rays) @ (level + np.abs(evaluate(term.offset, generic_values([term.offset]) | values)))
+    values = {**generic_values([term.slope, term.offset]), **values}
+    level = np.abs(evaluate(term.slope, values)) @ np.abs(ball.center.mean[term.columns])
+    sizes = np.abs(rays) @ (level + np.abs(evaluate(term.offset, values)))
     if not (short := values[shortfall.id] > 1e-6 * (sizes + level.max()) + 1e-12).any():
         return None
     return f"for some row in the ball no second-stage decision meets {_named(term, rays[short])}"
