@@ -1,11 +1,12 @@
-"""Weighted samples, and the passes over their rows."""
+"""Weighted samples in memory, and the passes over their rows."""
 
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -15,14 +16,16 @@ from wdro.checks import Array, Mask, Rows
 
 BLOCK_CELLS = 2**17  # a block of this many numbers stays in the processor's cache
 
+T = TypeVar("T")
+
 
 class Samples:
     """A table of rows with a weight for each: a distribution with finitely many points.
 
     Parameters
     ----------
-    values : array, data frame or sparse matrix of shape (n, d)
-        One sample a row; a vector is one column. It is copied, unless ``copy=False``.
+    values : array, data frame, sparse matrix or Dask collection of shape (n, d)
+        One sample a row; a vector is one column. It is copied, unless ``copy=False``. Dask's rows stay where they are.
     weights : array of shape (n,), optional
         A weight of 3 means that the row was seen three times. Weights that sum to less than the number of
         weighted rows are read as proportions.
@@ -32,6 +35,16 @@ class Samples:
     >>> Samples([[0.0], [4.0]], weights=[3, 1]).mean
     array([1.])
     """
+
+    in_memory = True
+    resolution = 0.0  # the relative error of the values that `law` returns
+
+    def __new__(cls, values: Any = None, *_: Any, **__: Any) -> Samples:
+        if is_dask(values):
+            from wdro.distribution.partitioned import Partitioned
+
+            return object.__new__(Partitioned)
+        return object.__new__(cls)
 
     def __init__(self, values: Any, weights: Any = None, *, copy: bool = True) -> None:
         if hasattr(values, "to_frame"):
@@ -55,9 +68,18 @@ class Samples:
         return int(self.values.shape[1])
 
     @property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def subsample(self) -> Samples:
+        """Rows in memory that stand for these."""
+        return self
+
+    @property
     def size(self) -> float:
         """The number of observations that the rows stand for."""
-        total = float(self.weights.sum())
+        total = self.total
         if total >= np.count_nonzero(self.weights):
             return total
         return float(1 / (self.probabilities @ self.probabilities))
@@ -93,6 +115,22 @@ class Samples:
         """The weighted mean of what `map_rows` would return."""
         return np.asarray(sum(self.probabilities[rows] @ function(block) for rows, block in self.blocks()))
 
+    def gather(self, function: Callable[[Samples], T], combine: Callable[[T, T], T] = operator.add) -> T:
+        """Summarise the rows. Where they come in parts, `combine` joins the summaries of two parts."""
+        return function(self)
+
+    def transformed(self, function: Callable[[Samples], Samples]) -> Samples:
+        """Apply a function that changes each row on its own, and keeps the columns and the weights."""
+        return function(self)
+
+    def law(self, function: Callable[[Samples], Array]) -> tuple[Array, Array]:
+        """The values that a number computed for each row takes, and their probabilities."""
+        return function(self), self.probabilities
+
+    def select(self, choose: Callable[..., Mask], scores: Array, *classes: Array) -> Mask:
+        """The rows that `choose(scores, weights, *classes)` picks: in each class, those above some score."""
+        return choose(scores, self.weights, *classes)
+
     def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
         """Return some rows as a dense array, which may share memory with the table."""
         block = self.values[rows]
@@ -110,6 +148,13 @@ class Samples:
         derived.__dict__ = {"columns": None, "index": None, "values": values}
         derived.weights = self.weights if weights is None else weights
         return derived
+
+    def joined(self, other: Samples) -> Samples:
+        """These rows and their weights, with another table's columns after their own."""
+        if sparse.issparse(self.values):
+            return self.with_values(sparse.hstack([self.values, sparse.csr_array(other.values)], format="csr"))
+        table = np.empty((len(self), self.dim + other.dim))
+        return self.with_values(np.concatenate([self.values, other.dense()], axis=1, out=table))
 
     def group_means(self, groups: Rows) -> Samples:
         """Merge the rows that share a group number, from 0 up, into their mean, which takes their total weight."""
@@ -168,6 +213,10 @@ class Samples:
         if not checked.any():
             raise ValueError("weights are all zero; at least one row needs a positive weight")
         return checked
+
+
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
 
 
 def as_samples(samples: Any, weights: Any = None) -> Samples:
