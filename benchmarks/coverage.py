@@ -61,6 +61,16 @@ def portfolio():
     return returns, losses.mean_cvar(weights, tail=0.2, risk_aversion=1), [cp.sum(weights) == 1]
 
 
+def blend():
+    shares = cp.Variable(3, nonneg=True)
+    return demands, losses.linear(cp.multiply(shares, [1.5, 1, 0.6]), -25), [cp.sum(shares) == 1]
+
+
+def bottleneck():
+    shares = cp.Variable(3, nonneg=True)
+    return demands, losses.max_affine(cp.diag(shares), -8), [cp.sum(shares) == 1]
+
+
 def two_stage():
     stock, moved, short = cp.Variable(3, nonneg=True), cp.Variable(nonneg=True), cp.Variable(3, nonneg=True)
     cost = cp.sum(stock) + 0.5 * moved + 4 * cp.sum(short)
@@ -70,6 +80,8 @@ def two_stage():
 
 FAMILIES = {
     "newsvendor": lambda: (demands, losses.newsvendor(cp.Variable(3), holding=1, backorder=[2, 4, 9]), []),
+    "linear": blend,
+    "max-affine": bottleneck,
     "two-stage": two_stage,
     "mean-CVaR": portfolio,
     "absolute": lambda: regression("absolute"),
@@ -186,4 +198,4 @@ def report(runs):
 
 
 if __name__ == "__main__":
-    report(study(int(sys.argv[1]) if len(sys.argv) > 1 else 8))
+    report(study(int(sys.argv[1]) if len(sys.argv) > 1 else 6))

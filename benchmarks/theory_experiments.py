@@ -6,6 +6,7 @@ loss on them is the excess risk.
 """
 
 import math
+import time
 import timeit
 
 import cvxpy as cp
@@ -54,6 +55,7 @@ BALLS = {
     "Plain WDRO, radius ρ": lambda rows, sigma: wdro.WassersteinBall(rows, PERTURBATION),
     "2023 ball, σ": lambda rows, sigma: wdro.OutlierRobustBall(rows, PERTURBATION, CONTAMINATION, sigma),
     "2023 ball, 2σ": lambda rows, sigma: wdro.OutlierRobustBall(rows, PERTURBATION, CONTAMINATION, 2 * sigma),
+    "Filter, radius 0": lambda rows, sigma: wdro.WassersteinBall(filtered(rows), 0.0),
     "Filter, radius ρ": lambda rows, sigma: wdro.WassersteinBall(filtered(rows), PERTURBATION),
     "Filter, radius τ": lambda rows, sigma: wdro.WassersteinBall(filtered(rows)),
     "Filter, radius τ, whitened": lambda rows, sigma: whitened(filtered(rows)),
@@ -63,7 +65,9 @@ BALLS = {
 def solve(loss, ball):
     """The 2023 ball gets one plain conic solve, with none of the checks that `Problem.solve` spends time on."""
     problem = wdro.Problem(loss, ball)
-    return problem.to_cvxpy().solve(cp.CLARABEL) if isinstance(ball, wdro.OutlierRobustBall) else problem.solve()
+    if isinstance(ball, wdro.OutlierRobustBall):  # cvxpy's default backend takes 20 GB on the largest task
+        return problem.to_cvxpy().solve(cp.CLARABEL, canon_backend="SCIPY")
+    return problem.solve()
 
 
 def instance(task, n, seed):
@@ -86,8 +90,10 @@ def excess_risk(task, method, n, seed):
 
 
 def seconds(task, method, n):
+    """Processor time, from the rows to the decision: the mean over as many runs as fill a fifth of a second."""
     loss, _, rows, sigma = instance(task, n, 0)
-    return min(timeit.repeat(lambda: solve(loss, BALLS[method](rows, sigma)), repeat=3, number=1))
+    runs, total = timeit.Timer(lambda: solve(loss, BALLS[method](rows, sigma)), timer=time.process_time).autorange()
+    return total / runs
 
 
 def main():

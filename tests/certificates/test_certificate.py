@@ -47,6 +47,19 @@ def test_the_default_radius_gives_the_papers_bound(loss, options, scale):
     assert certificate.excess_risk == pytest.approx(2 * certificate.lipschitz * certificate.tau, rel=1e-9)
 
 
+@pytest.mark.parametrize("loss", [newsvendor(), regression()])
+def test_so_does_a_stated_lipschitz_constant(loss):
+    certificate = solved(loss).certificate(lipschitz=50)
+    assert certificate.excess_risk == pytest.approx(100 * certificate.tau, rel=1e-9)
+
+
+def test_a_scale_that_the_rows_exceed_does_not_shrink_the_bounds():
+    data = wdro.w2project(ROWS, 0.0, scale=1e-3)
+    assert solved(newsvendor(), data).certificate().tau > 0.8 * solved(newsvendor()).certificate().tau
+    squared = solved(regression("squared"), data, radius=0).certificate()
+    assert squared.risk_bound > squared.mean_loss
+
+
 def test_the_terms_are_those_of_the_formula():
     kept = np.arange(200) >= 10
     data = wdro.Filtered(wdro.Samples(ROWS), kept, np.zeros(200), 0.1, 0.2, 9 * np.eye(3))

@@ -53,7 +53,7 @@ def _mean_square(term: Term, error: Error, confidence: float, tails: Tails | Non
     rows = error.data.distribution
     spread = _spread(Loss((replace(term, outer=LINEAR),), rows.dim), error)
     mean = abs(term.features(rows.mean[None]).item()) + sum(error_terms(error.data, spread, confidence, tails).values())
-    return term.outer.weight / 2 * (spread.clean**2 + mean**2)
+    return term.outer.weight / 2 * (max(spread.clean, spread.kept) ** 2 + mean**2)
 
 
 def _spread(frozen: Loss, error: Error) -> Spread:

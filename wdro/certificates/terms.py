@@ -49,7 +49,8 @@ def _sampling_error(data: Filtered, spread: Spread, confidence: float) -> float:
     fixed = (MEAN_ERROR + quantile) * spread.clean
     if data.stated_covariance is None:  # a small sample tends to miss the tail, and so to look too narrow
         fixed *= 1 + quantile * math.sqrt((KURTOSIS - 1) / (4 * freedom))
-    return (fixed + spread.chosen) / math.sqrt(freedom)
+    understated = spread.kept / spread.clean if spread.kept > spread.clean > 0 else 1.0  # by a stated scale
+    return understated * (fixed + spread.chosen) / math.sqrt(freedom)
 
 
 def hidden_part(data: Filtered) -> float:

@@ -80,7 +80,8 @@ class Guarantee:
         """Convert the rivals' Euclidean constant to what they can gain per unit of the ball's radius."""
         loss, ball = self._model.loss, self._model.ball
         if loss.has_constant_slopes and ball.flip_cost == math.inf:
-            return Rivals(lipschitz, lipschitz_constant(self._frozen, ball.metric), basis, words)
+            factor = lipschitz_constant(self._frozen, ball.metric) / (self._lipschitz(self._frozen) or 1.0)
+            return Rivals(lipschitz, factor * lipschitz, basis, words)
         factor = math.sqrt(len(ball.metric.movable)) if ball.metric.norm == math.inf else 1.0
         if ball.flip_cost < math.inf:  # a flip moves a lifted row by twice its length
             factor = max(factor, 2 * float(self._model.error.lengths().max()) / ball.flip_cost)
