@@ -25,10 +25,10 @@ CONFIDENCE = 0.95
 SMALL = 50_000  # cells; a table up to this size is put in a canonical order
 FOLDS = 5
 MULTIPLES = (0.1, 0.3, 1.0, 3.0, 10.0)  # of the default radius, for cross-validation
-SHRINK = 0.1
+SHRINK = 0.05
 RADIUS = 1.0
-LABEL_SHRINK = 1.0
-LABEL_RADIUS = 0.3
+LABEL_SHRINK = 0.5
+LABEL_RADIUS = 0.15
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,42 +11,41 @@ from wdro.filtering.sketch import Units, evenly_spaced
 from wdro.filtering.views import lengths, moments
 
 ANCHORS = 200
-POWER = 2
 RADII = (0.1, 0.3)  # of a crowd, as a share of the usual distance between two rows
 SURROUND = 2.5  # even rows on a line have this many times the neighbours in a ball this many times as wide
 ALLOWED = 0.02  # the share of the table that may crowd at one spot undiscounted
+CROWDED = 0.5  # a row is in a crowd if its weight is discounted below this
 
 
 @dataclass(frozen=True)
 class Crowds:
-    """Counts a row's neighbours among some anchor rows, in units of the usual distance."""
+    """Counts a row's neighbours among some anchor rows, in coordinates where the usual distance is 1."""
 
-    scale: Array
+    units: Units
+    stretch: Array
     anchors: Array
 
     @staticmethod
     def of(rows: Array, weights: Array, units: Units) -> Crowds:
-        scale = np.where(units.measured, np.sqrt(moments(rows, weights)[1].diagonal() + 1e-6), np.inf)
-        anchors = rows[evenly_spaced(weights, min(ANCHORS, len(rows)))] / scale
+        """From rows in the data's own units, none of them grossly far out."""
+        standard = units.standardise(rows)
+        stretch = units.measured / np.sqrt(moments(standard, weights)[1].diagonal() + 1e-6)
+        anchors = standard[evenly_spaced(weights, min(ANCHORS, len(rows)))] * stretch
         usual = np.sqrt(max(float(np.median(_squared_distances(anchors, anchors))), 1e-6))
-        return Crowds(scale * usual, anchors / usual)
-
-    def moved(self, old: Units, new: Units) -> Crowds:
-        """The same crowds, for rows that are standardised in other units."""
-        varying = np.isfinite(old.scale)
-        ratio = np.divide(old.scale, new.scale, out=np.ones(len(varying)), where=varying)
-        scale = self.scale * ratio
-        return Crowds(scale, self.anchors + new.standardise(old.centre[None]) / scale)
+        crowds = Crowds(units, stretch / usual, anchors / usual)
+        is_the_table = np.mean(crowds._discounts(crowds.anchors) < CROWDED) > 2 / 3
+        return replace(crowds, anchors=anchors[:0]) if is_the_table else crowds
 
     def discounts(self, rows: Array) -> Array:
         """A factor for each row's weight: 1 if its neighbourhood is no denser than the surroundings explain."""
-        squares = _squared_distances(np.clip(rows / self.scale, -1e4, 1e4), self.anchors)
+        return self._discounts(np.clip(self.units.standardise(rows) * self.stretch, -1e4, 1e4))
 
-        def within(radius: float) -> Array:
-            return np.asarray(np.count_nonzero(squares < radius**2, axis=1))
-
-        surplus = np.max([SURROUND * within(r) - within(SURROUND * r) for r in RADII], axis=0) / (SURROUND - 1) - 1
-        return np.asarray((ALLOWED / np.maximum(surplus / len(self.anchors), ALLOWED)) ** POWER)
+    def _discounts(self, points: Array) -> Array:
+        squares = _squared_distances(points, self.anchors)
+        near, around = np.array([[(squares < (times * r) ** 2).sum(axis=1) for r in RADII] for times in (1, SURROUND)])
+        ring = (around - near) / (SURROUND - 1)
+        surplus = (near - ring - np.sqrt(ring) - 1).max(axis=0) / max(1, len(self.anchors))
+        return np.asarray((ALLOWED / np.maximum(surplus, ALLOWED)) ** 2)
 
 
 def _squared_distances(rows: Array, others: Array) -> Array:

@@ -36,7 +36,8 @@ def best_cut(rows: Array, weights: Array, units: Units, limit: float) -> View | 
     if not units.measured.any() or limit < weights.min():
         return None
     rows, grain = rows[:, units.measured], units.grain[units.measured]
-    lines = np.r_[np.eye(len(grain)), _directions(rows, weights, grain)]
+    plain = np.r_[np.eye(len(grain)), np.linalg.eigh(moments(rows, weights)[1])[1].T[-2:]]
+    lines = np.r_[plain, _directions(rows, weights, grain)]
     along = lines @ rows.T
     middles = quantile(along, weights, 0.5)
     spaces = _subspaces(rows, weights, grain, limit / weights.sum())
@@ -44,16 +45,18 @@ def best_cut(rows: Array, weights: Array, units: Units, limit: float) -> View | 
     distances = np.r_[np.abs(along - middles[:, None]), [view.distances(rows) for view in spaces]]
     blurs, ranks = np.transpose([(view.blur(grain), view.axes.shape[1]) for view in views])
     gaps = gap.find_gaps(distances, weights, limit, blurs, ranks)
-    evidence = gaps.evidence - CHARGE * len(grain) * (np.arange(len(views)) >= len(grain))
+    fitted = 1.0 * (np.arange(len(views)) >= len(plain))
+    fitted[-1] = min(1, 5 * len(grain) / len(rows))  # the core's own rows look near only where rows are few
+    evidence = gaps.evidence - CHARGE * len(grain) * fitted
     best = int(np.round(evidence, 6).argmax())
     return views[best].over(gaps.radius[best]).within(units.measured) if evidence[best] >= gap.EVIDENCE else None
 
 
 def _subspaces(rows: Array, weights: Array, grain: Array, share: float) -> list[View]:
-    """All directions, and W2PROJECT's: those in which the covariance exceeds its bound, here the core's."""
+    """W2PROJECT's directions, in which the covariance exceeds its bound (here the core's); then all directions."""
     core = core_view(rows, weights, grain, share)
     variances, axes = np.linalg.eigh(moments(core.coordinates(rows), weights)[1])
-    return [core, View(core.centre, core.axes @ axes[:, -max(1, int((variances > EXCESS).sum())) :])]
+    return [View(core.centre, core.axes @ axes[:, -max(1, int((variances > EXCESS).sum())) :]), core]
 
 
 def _directions(rows: Array, weights: Array, grain: Array) -> Array:

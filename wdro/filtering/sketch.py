@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wdro.checks import Array, Mask, Rows
 from wdro.distribution import Samples
@@ -29,11 +30,17 @@ class Units:
     measured: Mask
 
     @staticmethod
-    def of(rows: Array, weights: Array, perturbation: float) -> Units:
+    def of(rows: Array, weights: Array, perturbation: float, labels: bool = False) -> Units:
         with np.errstate(over="ignore"):
             centre, scale, step, measured = np.transpose([_describe(column, weights) for column in rows.T])
             grain = np.hypot(step / 2, perturbation) / scale
+        measured[-1] *= not labels
         return Units(centre, scale, np.clip(grain, FINEST, 1e6), measured > 0)
+
+    def or_else(self, other: Units) -> Units:
+        """These units, but the other's in the columns that are constant here."""
+        varying = np.isfinite(self.scale)
+        return Units(*(np.where(varying, own, vars(other)[name]) for name, own in vars(self).items()))
 
     def standardise(self, rows: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -71,13 +78,16 @@ def evenly_spaced(weights: Array, count: int) -> Rows:
     return np.searchsorted(total, (np.arange(count) + 2**0.5 - 1) * total[-1] / count)  # irrational, to avoid ties
 
 
-def quantile(lists: Array, weights: Array, level: float) -> Array:
-    """The weighted quantile along the last axis, midway between two values where both qualify."""
-    order = np.argsort(lists, axis=-1)
-    total = np.cumsum(weights[order], axis=-1)
-    below = [(total[..., :-1] < level * slack * total[..., -1:]).sum(axis=-1) for slack in (1 - 1e-10, 1 + 1e-10)]
-    ends = np.take_along_axis(lists, np.take_along_axis(order, np.stack(below, axis=-1), -1), -1)
-    return np.asarray((ends / 2).sum(axis=-1))
+def quantile(lists: Array, weights: Array, levels: ArrayLike) -> Array:
+    """Weighted quantiles along the last axis, midway between two values where both qualify."""
+    wanted = np.multiply.outer([1 - 1e-10, 1 + 1e-10], levels) * weights.sum()
+
+    def of_one(values: Array) -> Array:
+        order = np.argsort(values)
+        low, high = values[order[np.searchsorted(np.cumsum(weights[order])[:-1], wanted)]]
+        return np.asarray(low / 2 + high / 2)
+
+    return of_one(lists) if lists.ndim == 1 else np.array([of_one(values) for values in lists])
 
 
 def is_stuck(rows: Array, weights: Array, contamination: float) -> bool:

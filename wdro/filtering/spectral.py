@@ -73,5 +73,5 @@ def _squared_distances(samples: Samples, axes: Array) -> Array:
 
 def _chosen(scores: Array, weights: Array, share: float, coins: np.random.Generator | None) -> Mask:
     """Among the farthest `share`, take each row with probability score / top score, or where that is over a half."""
-    chance = scores / scores.max() * (scores >= quantile(scores, weights, 1 - share))
+    chance = scores / scores.max() * (scores >= quantile(scores, weights, max(1 - share, 1e-12)))
     return np.asarray(chance > (0.5 if coins is None else coins.random(len(scores))))

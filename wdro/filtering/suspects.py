@@ -11,61 +11,50 @@ from wdro.filtering.pursuit import peel
 from wdro.filtering.sketch import Units, quantile
 from wdro.filtering.views import View, core_view, whitening
 
-SHARE = 0.35  # the least share of the rows that may be set aside; those that the others predict come back
-GROSS = 8.0
-HEAP = 1.5
+GROSS = 16.0  # a row is gross if it lies this many times as far out as 99% of the core
+HEAP = 0.03  # the least share of the rows that makes a heap
 
 
 @dataclass(frozen=True)
 class Suspects:
-    """The cuts of a sketch, and two distances from its core: in all measured columns, and in the features alone.
+    """Sorts standardised rows into groups: the core, what each cut takes, each heap, and last the gross rows.
 
-    `shifts` holds the centre of each class that lies apart as a whole; its rows are seen from there.
+    `heaps` maps a column to its heaped value. `levers` measures the features, with the core's median distance as 1,
+    and `reach` with the distance of gross rows as 1. `shifts` maps a class that lies apart as a whole to its centre.
     """
 
     cuts: tuple[View, ...]
     heaps: dict[int, float]
-    reach: View
     levers: View
+    reach: View
     shifts: dict[float, Array]
 
     @staticmethod
     def of(
         rows: Array, weights: Array, units: Units, features: int, share: float, shifts: dict[float, Array]
     ) -> Suspects:
-        rows = _shifted(rows, shifts)
+        rows, columns = _shifted(rows, shifts), units.measured & (np.arange(rows.shape[1]) < features)
         cuts, core = peel(rows, weights, units, share)
-        heaps = _heaps(
-            rows[core, :features], weights[core], units.measured, share * weights.sum() - weights[~core].sum()
-        )
+        heaps = _heaps(rows[core], weights[core], columns, share * weights.sum() - weights[~core].sum())
         for column, value in heaps.items():
             core &= rows[:, column] != value
-        rows, weights, measured = rows[core], weights[core], units.measured
-        reach = whitening(rows[:, measured], weights, units.grain[measured]).within(measured)
-        reach = reach.over(GROSS * max(float(quantile(reach.distances(rows), weights, 0.99)), 1.0))
-        measured = measured & (np.arange(len(measured)) < features)
-        levers = core_view(rows[:, measured], weights, units.grain[measured], 0.25).within(measured)
-        levers = levers.over(max(float(quantile(levers.distances(rows), weights, 0.5)), 0.5))
-        return Suspects(tuple(cuts), heaps, reach, levers, shifts)
+        rows, weights = rows[core], weights[core]
+        levers = core_view(rows[:, columns], weights, units.grain[columns], 0.25).within(columns)
+        reach = whitening(rows[:, columns], weights, units.grain[columns]).within(columns)
+        usual = max(float(quantile(levers.distances(rows), weights, 0.5)), 0.5)
+        far = max(float(quantile(reach.distances(rows), weights, 0.99)), 1.0)
+        return Suspects(tuple(cuts), heaps, levers.over(usual), reach.over(GROSS * far), shifts)
 
     @property
     def count(self) -> int:
-        """The number of groups."""
         return len(self.cuts) + len(self.heaps) + 2
 
     def examine(self, rows: Array) -> tuple[Rows, Array, Array]:
-        """Return each row's group, its distance (gross past 1), and its leverage (1 up to the median).
-
-        Group 0 is the core, and group k + 1 is what cut k took first. Gross rows form a last group of their own.
-        """
+        """Return each row's group, its leverage, which is at least 1, and its reach."""
         rows = _shifted(rows, self.shifts)
-        groups, reach = np.zeros(len(rows), np.intp), self.reach.distances(rows)
-        for number, (column, value) in enumerate(self.heaps.items(), len(self.cuts) + 1):
-            groups[rows[:, column] == value] = number
-        for number, cut in reversed(list(enumerate(self.cuts, 1))):
-            groups[cut.distances(rows) > 1] = number
-        groups[reach > 1] = self.count - 1
-        return groups, reach, np.maximum(1, self.levers.distances(rows))
+        leverage, reach = np.maximum(1, self.levers.distances(rows)), self.reach.distances(rows)
+        members = [cut.distances(rows) > 1 for cut in self.cuts] + [rows[:, j] == at for j, at in self.heaps.items()]
+        return np.select([reach > 1, *members], [self.count - 1, *range(1, self.count - 1)]), leverage, reach
 
 
 def classes_apart(rows: Array, weights: Array, core: Mask) -> dict[float, Array]:
@@ -78,14 +67,14 @@ def classes_apart(rows: Array, weights: Array, core: Mask) -> dict[float, Array]
     }
 
 
-def _heaps(rows: Array, weights: Array, measured: Mask, limit: float) -> dict[int, float]:
-    """The value that is far commoner in its column than any other, as a code for "missing" is."""
+def _heaps(rows: Array, weights: Array, columns: Mask, limit: float) -> dict[int, float]:
+    """A column's lowest or highest value, where it is far commoner than any other, as a code for "missing" is."""
     heaps = {}
-    for column in np.flatnonzero(measured[: rows.shape[1]]):
+    for column in np.flatnonzero(columns):
         values, which = np.unique(rows[:, column], return_inverse=True)
         mass = np.bincount(which, weights)
-        others = np.sort(mass)[:-1].max(initial=0)
-        if max(HEAP * others, 0.03 * weights.sum(), 5) <= mass.max() <= limit and mass.argmax() in (0, len(mass) - 1):
+        least = max(1.5 * np.sort(mass)[:-1].max(initial=0), HEAP * weights.sum(), 5)
+        if least <= mass.max() <= limit and mass.argmax() in (0, len(mass) - 1):
             heaps[int(column)], limit = float(values[mass.argmax()]), limit - mass.max()
     return heaps
 

@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from wdro.checks import Array, Mask
+from wdro.checks import Array, Mask, Rows
 from wdro.distribution import Samples
 from wdro.filtering import gap
-from wdro.filtering.crowds import Crowds
-from wdro.filtering.pilots import Evidence, Line, Misfits, Odds
+from wdro.filtering.crowds import CROWDED, Crowds
+from wdro.filtering.line import Line
+from wdro.filtering.odds import Odds
+from wdro.filtering.pilot import Misfits, Witnesses
 from wdro.filtering.screen import OVERDRAFT
-from wdro.filtering.sketch import Units, is_stuck, sketch, tally
-from wdro.filtering.suspects import SHARE, Suspects, classes_apart
-from wdro.filtering.views import moments
+from wdro.filtering.sketch import Units, is_stuck, quantile, sketch, tally
+from wdro.filtering.suspects import GROSS, Suspects, classes_apart
 
-NEW = 1
-ENDMIN = 1
-TYPICAL = 0.1
-EXCL = 1
-CONVICTED = 0.15  # a group is natural if a smaller share of it than this is mispredicted beyond excuse
-CROWDED = 0.5  # a row is in a crowd if its weight is discounted below this
-BEYOND_RECALL = 5.0  # a row this many times as far out as a gross one stays out, however well it is predicted
-SECOND = 0.03
+SHARE = 0.35  # this share of the rows may be suspected at any contamination; those that are well predicted come back
+BEYOND_RECALL = 3.0  # features this many times as far out as gross ones stay out, however well a line predicts them
+CONVICTED = 0.15
+SHORT = 0.45
+PASS = 0.3
+GN = False
 
 
 @dataclass(frozen=True)
 class Trial:
-    """Scores a row by how badly its targets are predicted, for where it lies; past 1, it is an outlier."""
+    """Scores a row by how badly its targets are predicted, for where it lies; past 1, it is an outlier.
+
+    `natural` has an entry for each group of suspects, and `tail_ends` holds each target's first gap in the misfits.
+    """
 
     units: Units
     suspects: Suspects
@@ -37,17 +39,17 @@ class Trial:
     natural: Mask
     tail_ends: Array
 
-    def __call__(self, rows: Array) -> Array:
-        rows = self.units.standardise(rows)
-        groups, reach, leverage = self.suspects.examine(rows)
-        natural = self.natural[groups]
-        scores = reach / (1 if isinstance(self.pilots[0], Odds) else BEYOND_RECALL)
-        for misfit, end in zip(_misfits(self.pilots, rows, groups > 0, leverage), self.tail_ends, strict=True):
-            core = np.maximum(misfit.core, misfit.plain / max(end, ENDMIN))
+    def __call__(self, raw: Array) -> Array:
+        rows, numeric = self.units.standardise(raw), isinstance(self.pilots[0], Line)
+        groups, leverage, reach = self.suspects.examine(rows)
+        scores = reach / (BEYOND_RECALL if numeric else 1)
+        for misfit, end in zip(_misfits(self.pilots, rows, groups, leverage), self.tail_ends, strict=True):
+            core = np.maximum(misfit.core, misfit.plain / max(end, 1.15))
             doubtful = np.flatnonzero((groups == 0) & (misfit.crowded > 1) & (core <= 1))
-            crowded = doubtful[self.crowds.discounts(rows[doubtful]) < CROWDED]
+            crowded = doubtful[self.crowds.discounts(raw[doubtful]) < CROWDED]
             core[crowded] = misfit.crowded[crowded]
-            scores = np.maximum(scores, np.where(groups == 0, core, np.where(natural, misfit.excused, misfit.suspect)))
+            lenient = np.minimum(misfit.excused, misfit.suspect / 2) if numeric else misfit.excused
+            scores = np.maximum(scores, np.select([groups == 0, self.natural[groups]], [core, lenient], misfit.suspect))
         return scores
 
 
@@ -57,69 +59,69 @@ def trial(samples: Samples, contamination: float, perturbation: float, targets: 
     features, share = samples.dim - targets, min(max(SHARE, OVERDRAFT * contamination), 0.5)
     if not labels and len(raw) < 2 * (features + 1):
         return None
-    units = _units(raw, weights, perturbation, labels)
+    units, suspects, crowds, discounts = _survey(raw, weights, perturbation, features, labels, share)
     rows = units.standardise(raw)
-    suspects = Suspects.of(rows, weights, units, features, share, {})
-    groups, reach, leverage = suspects.examine(rows)
-    crowds = Crowds.of(rows[reach <= 1], weights[reach <= 1], units)
-    discounted = weights * (discounts := crowds.discounts(rows))
-    crowded = discounts < CROWDED
-    aside = crowded & (weights @ crowded < share * weights.sum())
-    if weights @ crowded > SECOND * weights.sum() or (labels and classes_apart(rows, discounted, groups == 0)):
-        # A crowd distorts the scales and hides other groups, and a class may be a group: look again.
-        first, units = units, _units(raw[aside < 1], discounted[aside < 1], perturbation, labels)
-        rows, crowds = units.standardise(raw), crowds.moved(first, units)
-        shifts = classes_apart(rows, discounted, groups == 0) if labels else {}
-        suspects = Suspects.of(rows, discounted, units, features, share, shifts)
-        groups, reach, leverage = suspects.examine(rows)
-
-    variances = moments(rows[reach <= 1, :features], discounted[reach <= 1])[1].diagonal()
-    data = Evidence(
-        rows[:, :features],
-        discounted * (groups == 0) * (1 - EXCL * aside),
-        discounted * (reach <= 1) * (1 - EXCL * aside),
-        leverage,
-        variances,
-    )
+    groups, leverage, reach = suspects.examine(rows)
+    discounted = weights * discounts * (reach <= 1)
+    data = Witnesses(rows[:, :features], discounted, groups == 0, leverage, units.measured[:features])
     pilots = tuple(
         Odds.fit(data, rows[:, j])
         if labels
-        else Line.fit(
-            data, rows[:, j], units.measured[:features], _floor(raw[:, j], weights, contamination, units.grain[j])
-        )
+        else Line.fit(data, rows[:, j], units.grain[j] if _is_heaped(raw[:, j], weights, contamination) else 1e-6)
         for j in range(features, samples.dim)
     )
-    misfits = _misfits(pilots, rows, groups > 0, leverage)
-    excused = np.max([misfit.excused for misfit in misfits], axis=0)
-    guilty = excused > GUILT
-    total, convicted, in_crowd = (np.bincount(groups, weights * each, suspects.count) for each in (1, guilty, crowded))
-    natural = (convicted < CONVICTED * total) & (in_crowd < total / 2)
-    natural &= np.bincount(groups, weights * (excused > TYPICAL), len(total)) < total / 2
-    natural[-1] = False
-    judged = (groups == 0) | ~natural[groups]
-    limit = share * weights.sum()
-    ends = [np.inf if labels else gap.tail_end(m.plain[judged], weights[judged], limit, 1e-3) for m in misfits]
+    misfits = _misfits(pilots, rows, groups, leverage)
+    members = (groups == np.arange(suspects.count)[:, None]) * weights
+    natural = _natural(members, Misfits(*np.max(misfits, axis=0)), discounts < CROWDED, labels)
+    judged, limit = (groups == 0) | ~natural[groups], 0 if labels else share * weights.sum()
+    ends = [gap.tail_end(misfit.plain[judged], weights[judged], limit, 1e-3) for misfit in misfits]
     return Trial(units, suspects, crowds, pilots, natural, np.array(ends))
 
 
-GUILT = 0.86
+def _survey(
+    raw: Array, weights: Array, perturbation: float, features: int, labels: bool, share: float
+) -> tuple[Units, Suspects, Crowds, Array]:
+    """Find the suspects and the crowds, and how far each row of the sketch is discounted."""
+    units = Units.of(raw, weights, perturbation, labels)
+    rows = units.standardise(raw)
+    suspects = Suspects.of(rows, weights, units, features, share, {})
+    groups, leverage, reach = suspects.examine(rows)
+    targets = np.abs(rows[:, features:]).max(axis=1)
+    tame = (reach <= 1) & (targets <= GROSS * max(1, quantile(targets, weights * (groups == 0), 0.99)))
+    crowds = Crowds.of(raw[tame], weights[tame], units)
+    discounts = crowds.discounts(raw)
+    discounted, crowded = weights * discounts, np.average(discounts < CROWDED, weights=weights)
+    if crowded > 0.03 or (labels and classes_apart(rows, discounted, groups == 0)):
+        # A crowd distorts the scales and hides other groups, and a group may be a whole class: look again.
+        counted = (discounts >= CROWDED) | (crowded > share)
+        units = Units.of(raw[counted], discounted[counted], perturbation, labels).or_else(units)
+        rows = units.standardise(raw)
+        shifts = classes_apart(rows, discounted, groups == 0) if labels else {}
+        suspects = Suspects.of(rows, discounted, units, features, share, shifts)
+    return units, suspects, crowds, discounts
 
 
-def _units(rows: Array, weights: Array, perturbation: float, labels: bool) -> Units:
-    units = Units.of(rows, weights, perturbation)
-    if labels:
-        units.measured[-1] = False
-    return units
+def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> Mask:
+    """A group is natural if the pilot predicts most of it, or if its targets follow the trend and only level off.
+
+    Rows with a bad feature have ordinary targets, so about half of them fall short of even a levelled trend.
+    """
+
+    def share_of(rows: Mask) -> Array:
+        return np.asarray(members @ rows / np.maximum(members.sum(axis=1), gap.TINY))
+
+    levels_off = (share_of(worst.excused > 1) < CONVICTED) & (labels | (share_of(worst.excused > 0.06) < SHORT))
+    natural = (levels_off | (share_of(worst.suspect > 1) < PASS)) & (share_of(crowded) < 0.5)
+    return np.append(natural[:-1], GN and levels_off[-1] and not labels)
 
 
-def _floor(target: Array, weights: Array, contamination: float, grain: float) -> float:
-    """The least deviation of the residuals. A fit to a much-tied target is exact on most rows without being so."""
+def _is_heaped(target: Array, weights: Array, contamination: float) -> bool:
+    """Whether the target is so often tied that a fit can be exact on most rows without being exact."""
     values, mass = tally(target, weights)
-    return grain if mass.max() > 0.3 * mass.sum() and not is_stuck(values, mass, contamination) else 1e-6
+    return bool(mass.max() > 0.3 * mass.sum()) and not is_stuck(values, mass, contamination)
 
 
-def _misfits(pilots: tuple[Line | Odds, ...], rows: Array, suspects: Mask, leverage: Array) -> list[Misfits]:
-    features = rows.shape[1] - len(pilots)
-    return [
-        pilot.misfits(rows[:, :features], rows[:, j], suspects, leverage) for j, pilot in enumerate(pilots, features)
-    ]
+def _misfits(pilots: tuple[Line | Odds, ...], rows: Array, groups: Rows, leverage: Array) -> list[Misfits]:
+    features = rows[:, : -len(pilots)]
+    targets = rows[:, -len(pilots) :].T
+    return [pilot.misfits(features, y, groups > 0, leverage) for pilot, y in zip(pilots, targets, strict=True)]

@@ -58,8 +58,13 @@ def whitening(rows: Array, weights: Array, grain: Array) -> View:
     mean, covariance = moments(rows, weights)
     shrinkage = min(1.0, len(mean) / np.count_nonzero(weights)) ** 2
     covariance += np.diag(grain**2 + shrinkage + 1e-10 * covariance.diagonal())
-    factor = np.linalg.cholesky(covariance)
-    return View(mean, linalg.solve_triangular(factor, np.eye(len(mean)), lower=True, check_finite=False).T)
+    return View(mean, inverse_root(covariance))
+
+
+def inverse_root(matrix: Array) -> Array:
+    """Axes A with A Aᵀ equal to the inverse of a positive definite matrix."""
+    factor = np.linalg.cholesky(matrix)
+    return np.asarray(linalg.solve_triangular(factor, np.eye(len(matrix)), lower=True, check_finite=False).T)
 
 
 def core_view(rows: Array, weights: Array, grain: Array, share: float) -> View:
