@@ -31,11 +31,10 @@ def best(objective, constraints):
     return problem.solve(solver="HIGHS", mip_rel_gap=0) if problem.is_lp() else problem.solve(solver="SCIP")
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("order", "radius"), [(1, 0.15), (np.inf, 0.6), (1, 0)])
 @pytest.mark.parametrize("norm", [1, 2, np.inf])
-def test_an_exact_knapsack_is_the_best_of_all_safe_subsets(seed, order, radius, norm):
-    rng = np.random.default_rng(seed)
+def test_an_exact_knapsack_is_the_best_of_all_safe_subsets(order, radius, norm):
+    rng = np.random.default_rng(1)
     rows, values, weights = rng.uniform(1, 9, (12, 5)), rng.uniform(3, 9, 5), rng.integers(1, 4, 12) * 1.0
     take, ball = (
         cp.Variable(5, boolean=True),

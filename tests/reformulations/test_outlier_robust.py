@@ -8,7 +8,7 @@ import pytest
 
 import wdro
 from wdro import losses
-from wdro.reformulations import outlier_robust
+from wdro.problem import model
 
 SLOPES, INTERCEPTS = np.array([[1.0, -2], [-1, 0.5], [0.3, 1]]), np.array([0.0, 0.4, -0.2])
 ROWS = np.vstack([np.random.default_rng(0).normal(size=(7, 2)), [[9, -12]]])
@@ -100,7 +100,7 @@ def test_far_rows_do_not_move_the_fit_in_any_units(far, unit, moment):
     result = wdro.Problem(losses.regression(coef), ball).solve()
     assert result[coef] == pytest.approx([1, -0.5], abs=1e-3)
     assert 0.03 * (1 - 1e-6) <= result.value / unit <= 0.2  # 0.03 is the radius times the slope's length
-    assert result.gap <= (1e-6 * result.value if result.exact else 30 * unit / far + 1e-6 * unit)
+    assert result.gap <= unit * (1e-7 if result.exact else 30 / far + 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -110,14 +110,14 @@ def test_leaving_far_rows_out_brackets_the_optimum(monkeypatch, options):
     ball = wdro.OutlierRobustBall(regression_rows(60), 0.05, 0.1, 2, **options)
     problem = wdro.Problem(losses.regression(cp.Variable(2), cp.Variable()), ball)
     optimum = problem.to_cvxpy().solve(solver="CLARABEL")
-    dual = outlier_robust._dual
+    minimize = model.minimize
 
-    def failing(loss, ball, counted=None):
-        if counted is None:
+    def failing_on_all_rows(loss, constraints, *arguments, **settings):
+        if any(constraint.shape == (60, 3) for constraint in constraints):
             raise wdro.SolverError
-        return dual(loss, ball, counted)
+        return minimize(loss, constraints, *arguments, **settings)
 
-    monkeypatch.setattr(outlier_robust, "_dual", failing)
+    monkeypatch.setattr(model, "minimize", failing_on_all_rows)
     result = problem.solve()
     assert not result.exact
     assert result.lower_bound < optimum < result.value < optimum + 0.5

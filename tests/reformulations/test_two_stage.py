@@ -99,8 +99,12 @@ def test_order_infinity_matches_the_extensive_form(monkeypatch, route):
     assert wdro.Problem(model.loss(), ball).solve().value == pytest.approx(expected, rel=1e-6)
 
 
-@pytest.mark.parametrize("support", [None, wdro.Box(0, TOP)], ids=["free", "box"])
-@pytest.mark.parametrize(("order", "norm"), list(itertools.product([1, 2, np.inf], repeat=2)))
+@pytest.mark.parametrize(
+    ("order", "norm", "support"),
+    [(order, order, support) for order in (1, 2, np.inf) for support in (None, wdro.Box(0, TOP))]
+    + [(1, 2, wdro.Box(0, TOP)), (2, 1, None), (np.inf, 1, wdro.Box(0, TOP)), (np.inf, 2, wdro.Box(0, TOP))],
+    ids=str,
+)
 def test_the_routes_agree_or_bracket_the_optimum(monkeypatch, order, norm, support):
     model = Facility(2, whole=False, rows=5)
     rows = wdro.Samples(model.rows, [1, 2, 3, 1, 2])

@@ -81,8 +81,11 @@ class OutlierRobustBall(WassersteinBall):
         return np.asarray(np.quantile(rows, 0.5, axis=0, weights=weights, method="inverted_cdf"))
 
     def typical_rows(self, loss: Loss) -> Samples:
-        """The dual holds the rows itself, so these only set the scale, which far rows must not."""
-        return self.drawn_in(loss, 3.0)
+        """The dual holds the rows itself, so these only set the scale, which neither far rows nor an exact fit may."""
+        rows = self.drawn_in(loss, 3.0).values
+        blur = np.clip(self.size * self.metric.reach, self.sigma / 100, self.sigma)
+        blur[loss.dim - loss.labelled :] = 0
+        return self.center.with_values(rows + blur * np.random.default_rng(0).uniform(-1, 1, rows.shape))
 
     def drawn_in(self, loss: Loss, limit: float) -> Samples:
         """The rows, with any that lie over `limit` times σ from the origin brought in to that distance."""

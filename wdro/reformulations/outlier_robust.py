@@ -11,8 +11,8 @@ Each row and piece splits its slope into g, which the moments hold back, and h, 
 
 from __future__ import annotations
 
+import itertools
 import math
-from contextlib import suppress
 from dataclasses import dataclass
 
 import cvxpy as cp
@@ -32,7 +32,8 @@ from wdro.reformulations.plans import Plan
 HORIZON = 1e8  # in σ. A row so far out keeps a mass of 1 / HORIZON² at most, and farther out is the same to the solver
 MAX_SLOPES = 2_000_000  # rows × pieces × columns
 MAX_MATRIX_WORK = 20_000_000  # rows × pieces × columns⁴, for the covariance form
-FAR = (1e5, 1e3, 20)  # in σ
+FAR = (1e5, 1e3, 20, 4)  # in σ
+BALANCES = (0.5, 1.0, 0.0, 0.25)  # the power of a row's remoteness that its cone is balanced by
 
 _Pull = tuple[cp.Expression, cp.Expression, list[cp.Constraint]]
 
@@ -97,17 +98,18 @@ class OutlierRobust(Reformulation):
 
 
 def _solve(loss: Loss, ball: OutlierRobustBall, minimize: Minimize) -> tuple[_Dual, Solved, Mask]:
-    """Far rows can shrink Λ below the solver's accuracy. The farthest are then left out, which gives a lower bound."""
-    remoteness = _remoteness(loss, ball)
-    try:
-        return (dual := _dual(loss, ball)), minimize(dual.program), remoteness < 0
-    except SolverError:
-        for limit in sorted(
-            {remoteness[remoteness > far].min() for far in FAR if remoteness.max() > far}, reverse=True
-        ):
-            with suppress(SolverError, UnboundedError):  # the latter if the set has no member without them
-                return (dual := _dual(loss, ball, remoteness < limit)), minimize(dual.program), remoteness >= limit
-        raise
+    """Far rows can shrink Λ to the solver's accuracy, and how their cones are balanced then decides whether it gets
+    there. If it never does, the farthest rows are left out, which gives a lower bound."""
+    remoteness, failure = _remoteness(loss, ball), None
+    limits = {math.inf, *(remoteness[remoteness > far].min(initial=math.inf) for far in FAR)}
+    for limit, balance in itertools.product(sorted(limits, reverse=True), BALANCES):
+        dual = _dual(loss, ball, remoteness < limit, balance)
+        try:
+            return dual, minimize(dual.program), remoteness >= limit
+        except (SolverError, UnboundedError) as error:  # the latter also if the set needs the rows left out
+            failure = failure or error
+    assert failure is not None
+    raise failure
 
 
 def _most_added(frozen: Loss, ball: OutlierRobustBall, left_out: Mask, level: float, price: float) -> float:
@@ -156,7 +158,7 @@ class _Dual:
     split: cp.Constraint  # its multipliers are those masses times their points, from the origin
 
 
-def _dual(loss: Loss, ball: WassersteinBall, counted: Mask | None = None) -> _Dual:
+def _dual(loss: Loss, ball: WassersteinBall, counted: Mask | None = None, balance: float = BALANCES[0]) -> _Dual:
     assert isinstance(ball, OutlierRobustBall)
     block, origin, rows = _block(loss), ball.origin(loss), ball.drawn_in(loss, HORIZON).dense()
     piece, row = np.divmod(np.arange(block.offset.size * len(rows)), len(rows))
@@ -170,9 +172,8 @@ def _dual(loss: Loss, ball: WassersteinBall, counted: Mask | None = None) -> _Du
     offsets = rows[row][:, held] - origin
     moved, pulled = cp.Variable(offsets.shape), cp.Variable(offsets.shape)  # h, and σ g
     split = slope[:, : len(held)] == moved + pulled / ball.sigma
-    trace, pull, constraints = (
-        _second_moment(pulled, _remoteness(loss, ball)[row]) if ball.moment == "second" else _covariance(pulled)
-    )
+    form = _second_moment if ball.moment == "second" else _covariance
+    trace, pull, constraints = form(pulled, _remoteness(loss, ball)[row] ** balance)
     worst, cost, price = central + cp.sum(cp.multiply(moved, offsets), axis=1) + pull, trace, None
     if ball.size and len(ball.metric.movable):
         budget = Budget(ball)
@@ -202,15 +203,15 @@ def _second_moment(pulled: cp.Expression, remoteness: Array) -> _Pull:
     return multiplier, cp.multiply(remoteness, pull), [cp.SOC(pull + grown, sides, axis=1)]
 
 
-def _covariance(pulled: cp.Expression) -> _Pull:
+def _covariance(pulled: cp.Expression, remoteness: Array) -> _Pull:
     """As `_second_moment`, with the Schur complement of [[Λ, g / 2], [gᵀ / 2, pull]] ⪰ 0."""
     count, size = pulled.shape
     multiplier, pull = cp.Variable((size, size), symmetric=True), cp.Variable(count)
     matrices = [
-        cp.bmat([[multiplier, pulled[k : k + 1].T / 2], [pulled[k : k + 1] / 2, shaped(pull[k], 1, 1)]])
+        cp.bmat([[remoteness[k] * multiplier, pulled[k : k + 1].T / 2], [pulled[k : k + 1] / 2, shaped(pull[k], 1, 1)]])
         for k in range(count)
     ]
-    return cp.trace(multiplier), pull, [matrix >> 0 for matrix in matrices]
+    return cp.trace(multiplier), cp.multiply(remoteness, pull), [matrix >> 0 for matrix in matrices]
 
 
 def _block(loss: Loss) -> Term:
