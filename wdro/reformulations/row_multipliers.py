@@ -14,6 +14,7 @@ import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import WassersteinBall
+from wdro.ambiguity.lipschitz import steepest_move
 from wdro.checks import Array
 from wdro.errors import UnsupportedError
 from wdro.losses import Loss
@@ -48,6 +49,11 @@ class RowMultipliers(ByResponses):
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         if moves_by_column(loss, ball):
             return super().worst_case(loss, ball, minimize)
+        still = Plan.still(loss.lift(ball.center))
+        if ball.size * steepest_move(loss, ball.metric)[0] <= 1e-8 * still.weights @ np.abs(
+            loss.on_lifted(still.points)
+        ):
+            return still  # the slopes are rounding errors, and so would be the moves read from the multipliers
         program, (rows,) = _build(loss, ball)
         values = minimize(program).values
         masses, efforts = (evaluate(c.dual_variables[0], values) for c in (rows.cover, rows.balance))

@@ -45,8 +45,7 @@ class Geometry:
     def __init__(self, conic: Conic, terms: Sequence[Reading], guides: Sequence[Reading], summary: Summary) -> None:
         self.conic, self.terms, self.summary, self.size = conic, terms, summary, len(conic.cost)
         self._guides, self._every = guides, list(dict.fromkeys([*guides, *terms]))
-        samples = summary.samples
-        self._rows = [samples.with_values(r.term.select(samples.values), samples.probabilities) for r in terms]
+        self._rows = [summary.table(reading.term) for reading in terms]
         self._shear, self.start = sparse.eye_array(self.size, format="csr"), np.zeros(self.size)
         self._read, self._responses = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
         if self._every:

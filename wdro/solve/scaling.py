@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from wdro.checks import Array, Mask, Rows
+from wdro.checks import Array, Rows
 from wdro.solve.conic import Conic
 
 
@@ -26,27 +26,33 @@ class Entries:
         sizes = np.maximum(entries, _largest(self.blocks, np.abs(bound), self._count))[self.blocks]
         return np.where(sizes > 0, sizes, 1.0)
 
-    def column_scales(self, anchors: Array, guesses: Array, bound: Array) -> Array:
+    def column_scales(self, anchors: Array, by_cost: Array, bound: Array) -> Array:
         """Keep the `anchors`, and size every other column by the rows that it shares. Zero stands for unknown.
 
-        `guesses` start the search where no anchor reaches, and failing those the bounds do: first those that force
-        the point away from zero, then slack ones, which may be huge and mean nothing.
+        `by_cost` starts the search where no anchor reaches, and failing that the bounds do: first those that force
+        the point away from zero, then slack ones, which may be huge and mean nothing. A column grows so far past
+        `by_cost` as to swamp the objective only where it is the cheapest way to meet a bound.
         """
-        whole = _largest(self.blocks, np.abs(bound), self._count)
-        forced = _largest(self.blocks, np.where(self._inequality, np.maximum(-bound, 0), np.abs(bound)), self._count)
-        scales, free = np.where(anchors > 0, anchors, guesses), anchors == 0
+        scales, free = np.where(anchors > 0, anchors, by_cost), anchors == 0
         if not free.any():
             return scales
+        whole = _largest(self.blocks, np.abs(bound), self._count)
+        forced = _largest(self.blocks, np.where(self._inequality, np.maximum(-bound, 0), np.abs(bound)), self._count)
+        limits = np.where(self._tightens, whole[self._block], forced[self._block])
+        relief = self._size * scales[self._column] * ~self._tightens
+        cheapest = (relief > 0) & (relief == _largest(self._block, relief, self._count)[self._block])
+        pushed = _largest(self._column, limits / self._size * cheapest, len(scales))
+        ceiling = np.where(free & (by_cost > 0), np.maximum(1e4 * by_cost, pushed), np.inf)
         for seeds in (0 * forced, forced, whole):
             while (unknown := scales == 0).any():
-                scales = self._sweep(scales, unknown, seeds, forced, whole)
+                scales = np.where(unknown, self._sweep(scales, seeds, limits), scales)
                 if np.array_equal(scales == 0, unknown):
                     break
         for _ in range(2):
-            scales = self._sweep(scales, free, 0 * forced, forced, whole)
+            scales = np.where(free, np.minimum(self._sweep(scales, 0 * forced, limits), ceiling), scales)
         return scales
 
-    def _sweep(self, scales: Array, changing: Mask, seeds: Array, forced: Array, whole: Array) -> Array:
+    def _sweep(self, scales: Array, seeds: Array, limits: Array) -> Array:
         """A variable must be able to relax each row that it relaxes, and gains nothing by swamping one it tightens."""
         block, column, sizes = self._block, self._column, self._size * scales[self._column]
         first = _largest(block, sizes, self._count)
@@ -55,12 +61,12 @@ class Entries:
         leads = column == leader[block]
         others = np.where(leads, _largest(block[~leads], sizes[~leads], self._count)[block], first[block])
         others = np.maximum(others, seeds[block])
-        wanted = np.maximum(others, np.where(self._tightens, whole[block], forced[block])) / self._size
+        wanted = np.maximum(others, limits) / self._size
         relaxes, tightens = (others > 0) & ~self._tightens, (others > 0) & self._tightens
         needed = _largest(column[relaxes], wanted[relaxes], len(scales))
         room = reciprocal(_largest(column[tightens], 1 / wanted[tightens], len(scales)))
         needed = np.where(needed > 0, needed, np.where(scales > 0, scales, room))
-        return np.where(changing, np.where(room > 0, np.minimum(needed, room), needed), scales)
+        return np.where(room > 0, np.minimum(needed, room), needed)
 
 
 def reciprocal(values: Array) -> Array:

@@ -57,7 +57,8 @@ class Search:
             best, progress = min(best, attempt, key=lambda a: a.gap), attempt.gap < best.gap / 2
             if not progress:
                 break
-        size = max(abs(best.objective), np.clip(self._margin(best.x), first_unit / 1000, first_unit))
+        margin = max(self._margin(best.x), first_unit / 1000)
+        size = max(min(abs(best.objective), 1e4 * margin), min(margin, first_unit))
         if not best.gap <= ACCEPTED * size and not self._solver.expired:
             raise SolverError(
                 f"no answer passed the check: the best found has the value {best.objective:.6g}, which may be "

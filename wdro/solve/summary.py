@@ -10,6 +10,7 @@ from scipy import sparse
 
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
+from wdro.losses.loss import Term
 
 GLIMPSE = 512  # rows that suffice for a median
 FAR = 1e4  # typical deviations
@@ -18,8 +19,10 @@ FAR = 1e4  # typical deviations
 class Summary:
     """`samples` are lifted, so with a label their centre changes sign with it. `reach` is the adversary's."""
 
-    def __init__(self, samples: Samples, reach: Array | float = 0.0, labelled: bool = False) -> None:
-        self.samples, self.reach, self.labelled = samples, reach, labelled
+    def __init__(self, source: Samples, reach: Array | float = 0.0, labelled: bool = False) -> None:
+        samples = source.subsample
+        self.source, self.samples, self.reach, self.labelled = source, samples, reach, labelled
+        self._tables: dict[Term, Samples] = {}
         self.glimpse = samples.values[np.linspace(0, len(samples) - 1, min(GLIMPSE, len(samples))).astype(np.intp)]
         if sparse.issparse(samples.values):
             self.centre, self.spread = np.zeros(samples.dim), samples.probabilities @ abs(samples.values)
@@ -32,10 +35,22 @@ class Summary:
         changed.reach = reach
         return changed
 
+    def merged(self, tables: dict[Term, Samples]) -> Summary:
+        """The same scales, with rows of its own for each term to be minimised."""
+        changed = copy.copy(self)
+        changed._tables = tables
+        return changed
+
+    def table(self, term: Term) -> Samples:
+        """The columns that a term reads, weighted by their probabilities."""
+        if self._tables:
+            return self._tables[term]
+        return self.samples.with_values(term.select(self.samples.values), self.samples.probabilities)
+
     def far_rows(self, columns: Rows) -> tuple[Rows, Array]:
         """The rows so far out in some columns that they dominate their spread, and stand-ins nearer the centre."""
         nothing = np.zeros(0, dtype=np.intp), np.zeros((0, self.samples.dim))
-        if sparse.issparse(self.glimpse):
+        if sparse.issparse(self.glimpse) or self._tables:
             return nothing
         deviations = np.sort(self._deviations(self.glimpse)[:, columns], axis=0)
         typical = deviations[(len(deviations) - 1 + (deviations == 0).sum(axis=0)) // 2, np.arange(len(columns))]
