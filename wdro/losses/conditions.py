@@ -32,8 +32,9 @@ class Conditions:
         constraints = list[Any](_flat(function(z)))
         if not constraints:
             raise ValueError("the function returned no constraints")
+        kinds: Any = (cp.constraints.Inequality, *[cp.constraints.Equality] * equations)
         for constraint in constraints:
-            if not isinstance(constraint, (cp.constraints.Inequality, *[cp.constraints.Equality] * equations)):
+            if not isinstance(constraint, kinds):
                 raise UnsupportedError(f"write {brief(constraint)} with <= or >={' or ==' * equations}")
             if not is_biaffine(constraint.expr, z):
                 raise UnsupportedError(f"{brief(constraint)} must be linear in z and, separately, in the variables")
