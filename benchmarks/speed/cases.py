@@ -79,7 +79,7 @@ def at_scale():
     yield by_hand("absolute", "constraints", 100_000, 50, limit=60)
     yield from (alone(family, "plain", 100_000, 50, shape) for family, shape in zip(KINKED, SHAPES[1:], strict=True))
     for family, setting in itertools.product(("newsvendor", "portfolio"), BOXES):
-        yield alone(family, setting, 100_000, 10, "correlated")
+        yield replace(alone(family, setting, 100_000, 10, "correlated"), limit=20)
 
 
 def packages():
@@ -103,7 +103,7 @@ def packages():
 def filters():
     peers = (Contender("MinCovDet", "scikit.min_cov_det", {}, "is another estimator"),)
     for n, d, shape in ((200, 5, "tied"), (5000, 20, "skewed"), (100_000, 50, "gaussian")):
-        yield (case := Case("w2project", "dirty_features", n, d, shape, ours("w2project"), peers, 30))
+        yield (case := Case("w2project", "dirty_features", n, d, shape, ours("w2project"), peers, 20))
     yield tenfold(case)
     yield from (replace(case, shape=shape, peers=()) for shape in SHAPES[1:])
     for family, n, d in (("absolute", 200, 5), ("absolute", 100_000, 50), ("newsvendor", 100_000, 10)):
@@ -136,7 +136,7 @@ def estimators():
 def command_line():
     def case(task, n, arguments, *peers):
         command = Contender("wdro", "commands.wdro", {"arguments": arguments})
-        return Case(f"command/{task}", "demand_file", n, 7, "skewed", command, peers, 5)
+        return Case(f"command/{task}", "demand_file", n, 7, "skewed", command, peers)
 
     solve = "solve newsvendor {file} --holding 1 --backorder 9 --contamination 0.1"
     yield case("help", 1, "--help")

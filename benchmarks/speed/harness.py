@@ -42,6 +42,10 @@ class Case:
     def name(self):
         return f"{self.task}/{self.n}x{self.d}/{self.shape}"
 
+    @property
+    def patience(self):
+        return max(0.25, self.limit / 20)
+
 
 class Harness(ExitStack):
     """Keeps a worker for each module of contenders. With no `peers_python`, only wdro runs."""
@@ -67,6 +71,6 @@ class Harness(ExitStack):
             self.workers[python, module] = self.enter_context(worker)
         worker = self.workers[python, module]
         request = {"function": function, "options": contender.options, "limit": min(limit, self.limit)}
-        request |= {name: getattr(case, name) for name in ("table", "n", "d", "shape")}
+        request |= {name: getattr(case, name) for name in ("table", "n", "d", "shape", "patience")}
         print(json.dumps(request), file=worker.stdin, flush=True)
         return json.loads(worker.stdout.readline())

@@ -19,8 +19,8 @@ from pathlib import Path
 
 from benchmarks.speed import tables
 
-REPEATS, PATIENCE = 5, 0.5  # a run is repeated until it has had this many tries, or this many seconds
-WARM_UP_LIMIT = 60
+REPEATS = 5
+LONGEST = 60  # seconds, for the warm-up and the repeats
 
 
 def resident(field):
@@ -37,17 +37,18 @@ def timed(call, limit):
     return {"seconds": seconds, "spent": seconds} | (answer if isinstance(answer, dict) else {"value": answer})
 
 
-def measure(function, table, n, d, shape, options, limit):
+def measure(function, table, n, d, shape, options, limit, patience):
+    """The best time of a few runs, which stop once `patience` seconds are spent, and the memory of the first."""
     make = getattr(tables, table)
-    timed(partial(function, make(min(n, 20), min(d, 4), shape), **options), WARM_UP_LIMIT)
+    timed(partial(function, make(min(n, 20), min(d, 4), shape), **options), LONGEST)
     call = partial(function, make(n, d, shape), **options)
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the kernel's high-water mark, which costs the run no time
     before = resident("VmRSS")
     runs = [timed(call, limit)]
     memory = resident("VmHWM") - before
-    while len(runs) < REPEATS and sum(run["spent"] for run in runs) < PATIENCE:
-        runs.append(timed(call, WARM_UP_LIMIT))
+    while len(runs) < REPEATS and sum(run["spent"] for run in runs) < patience:
+        runs.append(timed(call, LONGEST))
     return {"memory": memory, "value": None} | runs[0] | {"seconds": min(run["seconds"] for run in runs)}
 
 
