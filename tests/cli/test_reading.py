@@ -132,6 +132,7 @@ def test_numbers_are_read_to_the_last_digit(wdro_command, save):
         ("t.csv", "a,b\nx,y\n", "no numeric column"),
         ("t.csv", "a,a\n1,2\n", "two columns are named 'a'"),
         ("t.csv", "a,b\n1,2\n3,4,5\n6,7\n", "row 3 has a cell in column 3"),
+        ("t.csv", "a,b\n1,2,3\n4,5,6\n", "row 2 has a cell in column 3"),
         ("t.csv", 'a,b\n1,"2\n3,4\n', "quotes"),
         ("t.csv", "a,b\n1,\n,2\n", "every row"),
         ("t.xlsx", "a,b\n1,2\n", "not a readable workbook"),

@@ -86,6 +86,7 @@ def test_a_fault_in_a_model_file_is_named(old, new, cause, wdro_command, save):
         (f"{RESTAURANT} --radius=-1", 2, "radius"),
         (f"{RESTAURANT} --holding 1,2", 2, "holding must be one number or 7"),
         (f"{RESTAURANT} --holding cheap", 2, "--holding"),
+        (f"{RESTAURANT} --time-limit=-1", 2, "time_limit"),
         (f"{RESTAURANT} --solver nope", 2, "not installed"),
         ("solve newsvendor example:restaurant", 2, "required: --holding, --backorder"),
         ("solve newsvendor absent.csv --holding 1 --backorder 1", 2, "absent.csv: No such file"),

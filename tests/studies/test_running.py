@@ -12,6 +12,7 @@ import pytest
 
 import wdro
 from wdro import studies
+from wdro.cli import main
 
 NEWSVENDOR = functools.partial(wdro.models.newsvendor, holding=1, backorder=6)
 DEMAND = np.random.default_rng(0).uniform(20, 80, (60, 2))
@@ -22,7 +23,7 @@ import os, signal, wdro
 def mortal(demand, radius=None):
     with open("calls", "a") as calls:
         calls.write(".")
-    if os.path.getsize("calls") == int(os.environ["LAST_CALL"]):
+    if os.path.getsize("calls") == int(os.environ.get("LAST_CALL", 0)):
         os.kill(os.getpid(), signal.SIGKILL)
     return wdro.models.newsvendor(demand, radius, holding=1, backorder=6)
 """
@@ -48,22 +49,27 @@ def test_a_dask_cluster_gives_the_same_table_as_a_series():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses SIGKILL")
-def test_a_study_killed_halfway_resumes_to_the_same_table(tmp_path):
+def test_a_study_killed_halfway_resumes_to_the_same_table(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "mortal.py").write_text(MORTAL)
-    pd.DataFrame(DEMAND, columns=["a", "b"]).to_csv(tmp_path / "t.csv", index=False)
+    pd.DataFrame(DEMAND, columns=["a", "b"]).to_csv("t.csv", index=False)
+    study = ["study", "mortal.py", "t.csv", "--folds=2", "--radius=0,1", "--injected=0,0.1", "--json"]
 
-    def run(options, last_call=0):
-        (tmp_path / "calls").write_text("")
-        command = [sys.executable, "-m", "wdro", *f"study mortal.py t.csv --folds 2 --json {options}".split()]
-        done = subprocess.run(
-            command, cwd=tmp_path, env=os.environ | {"LAST_CALL": str(last_call)}, capture_output=True
-        )
-        return done.returncode, done.stdout, (tmp_path / "calls").stat().st_size
+    def run(*options):
+        assert main([*study, *options]) == 0
+        return capsys.readouterr().out, calls_since_last_asked()
 
-    _, whole, calls = run("")
-    assert run("--checkpoint c.db", calls // 2)[:2] == (-9, b"")
-    code, resumed, remaining = run("--checkpoint c.db")
-    assert (code, resumed) == (0, whole)
+    def calls_since_last_asked():
+        count = os.path.getsize("calls")
+        os.remove("calls")
+        return count
+
+    whole, calls = run()
+    environment = os.environ | {"LAST_CALL": str(calls // 2)}
+    killed = subprocess.run([sys.executable, "-m", "wdro", *study, "--checkpoint=c.db"], env=environment, check=False)
+    assert (killed.returncode, calls_since_last_asked()) == (-9, calls // 2)
+    resumed, remaining = run("--checkpoint=c.db")
+    assert resumed == whole
     assert remaining < 0.7 * calls
 
 

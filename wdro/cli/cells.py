@@ -30,8 +30,8 @@ def text(cell: object) -> str:
 
 
 def key(name: str) -> str:
-    """What two spellings of a column's name have in common."""
-    return text(name).casefold()
+    """What two spellings of a name have in common."""
+    return unicodedata.normalize("NFKC", text(name)).casefold()
 
 
 @functools.lru_cache(maxsize=2**14, typed=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from wdro.cli import cells, remark
-from wdro.cli.table import Table
+from wdro.cli.table import LABELS, Table
 
 MAX_LEVELS = 100  # text with more different values is a name or a date, unless --columns asks for it
 MAX_FEATURES = 2000
@@ -15,9 +15,10 @@ MAX_FEATURES = 2000
 
 def feature_columns(source: Table, target: str) -> list[str]:
     names = [name for name in source.chosen() if name != target]
-    for name in [] if source.options.columns else [name for name in names if name not in source.numbers]:
-        if (count := source.raw[name].astype(str).nunique()) > min(MAX_LEVELS, len(source.raw) / 2):
-            remark(f"ignored {name!r}: text with {count:,} different values; name it in --columns to use it")
+    for name in [] if source.options.columns else list(names):
+        count = 0 if name in source.numbers else source.raw[name].astype(str).nunique()
+        if cells.key(name) in LABELS or count > min(MAX_LEVELS, len(source.raw) / 2):
+            remark(f"ignored {name!r}: it seems to label the rows; name it in --columns to use it")
             names.remove(name)
     if not names:
         raise ValueError(f"{source.path} has no column to predict {target!r} from")

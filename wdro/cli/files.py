@@ -61,14 +61,13 @@ def read_parquet(path: Path) -> pd.DataFrame:
     """The typed columns, under their own names."""
     path.open("rb").close()  # a missing file is reported as for any other format
     try:
-        table: pd.DataFrame = (
-            duckdb.connect().read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()
-        )
+        with duckdb.connect() as reader:
+            table: pd.DataFrame = reader.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()
     except duckdb.Error as error:
         raise ValueError(f"not a readable Parquet file ({str(error).splitlines()[0]})") from None
     for name in table.columns[table.dtypes == np.dtype(object)]:  # lists and records count as text
         table[name] = table[name].map(str, na_action="ignore")
-    return table.rename(columns={"__index_level_0__": ""}).set_axis(table.index + 1)  # pandas stores its index so
+    return table.drop(columns="__index_level_0__", errors="ignore").set_axis(table.index + 1)  # pandas's own
 
 
 def _sniff(text: str) -> str:

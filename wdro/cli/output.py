@@ -122,7 +122,8 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
 
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
     query = f"copy result to ? (format parquet, kv_metadata {{wdro_format_version: '{FORMAT_VERSION}'}})"
-    duckdb.connect().register("result", table).execute(query, [str(path)])
+    with duckdb.connect() as writer:
+        writer.register("result", table).execute(query, [str(path)])
 
 
 _WRITERS = {".csv": _write_csv, ".tsv": _write_csv, ".xlsx": _write_workbook, ".parquet": _write_parquet}

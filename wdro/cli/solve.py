@@ -18,6 +18,8 @@ def _add_own(parser: argparse.ArgumentParser) -> None:
     options.add_scale(parser)
     options.add_radius(parser, default="the model's own, mostly the certified τ")
     parser.add_argument("--solver", metavar="NAME", help="any solver that cvxpy has (default: Clarabel or HiGHS)")
+    limit = "stop the final solve after this long, with the best decision so far and its gap"
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help=limit)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -28,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.radius == "auto":
             problem = studies.select_radius(problem, model=model, seed=arguments.seed).problem
             remark(f"cross-validation chose a radius of {problem.ball.size:g}")
-    result = problem.solve(arguments.solver)
+    result = problem.solve(arguments.solver, time_limit=arguments.time_limit)
     parts = (
         describe.decision(problem, result),
         describe.removals(data, source),

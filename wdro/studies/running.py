@@ -64,21 +64,21 @@ def _opened(checkpoint: Checkpoint) -> Iterator[sqlite3.Connection]:
         raise ValueError(f"cannot use {checkpoint} as a checkpoint ({error}); name a new file") from None
 
 
-def _inputs(design: Design) -> list[Any]:
+def _inputs(design: Design) -> dict[str, Any]:
     rows = design.rows
     names = None if rows.columns is None else list(rows.columns)
-    return [*(vars(design) | {"rows": (rows.values, rows.weights, names)}).values()]
+    return vars(design) | {"rows": (rows.values, rows.weights, names)}
 
 
 def _essence(item: Any, seen: tuple[Any, ...] = ()) -> Any:
     """Stand in for a function by its code and the values that it reads, so that an edited model is run again."""
-    if isinstance(item, list):
-        return [_essence(entry, seen) for entry in item]
+    if isinstance(item, list | tuple | dict):
+        return [_essence(entry, seen) for entry in (item.items() if isinstance(item, dict) else item)]
     if isinstance(item, functools.partial):
-        return _essence([item.func, *item.args, *map(list, sorted(item.keywords.items()))], seen)
+        return _essence([item.func, item.args, item.keywords], seen)
     if inspect.iscode(item):
-        return [item.co_code, item.co_names, _essence(list(item.co_consts))]
-    if inspect.isfunction(item) and item not in seen and not item.__module__.startswith("wdro."):
+        return [item.co_code, item.co_names, _essence(item.co_consts)]
+    if inspect.isfunction(item) and item not in seen and not str(item.__module__).startswith("wdro."):
         enclosed = [cell.cell_contents for cell in item.__closure__ or ()]
         read = [item.__globals__[name] for name in _names(item.__code__) if name in item.__globals__]
         own = [value for value in read if not callable(value) or getattr(value, "__module__", "") == item.__module__]
