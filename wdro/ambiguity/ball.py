@@ -59,8 +59,8 @@ class WassersteinBall:
         if not isinstance(support, Support | None):
             raise TypeError(f"support must be a Box, a Polyhedron or an Ellipsoid, not {support!r}")
         self.support = support
-        last = np.arange(self.center.dim) == self.center.dim - 1
-        if support is not None and np.any(np.abs(self.center.values @ last.astype(float)) != 1):
+        last = (np.arange(self.center.dim) == self.center.dim - 1).astype(float)
+        if support is not None and self.center.gather(lambda rows: np.any(np.abs(rows.values @ last) != 1)):
             self._check_support(labelled=False)  # a last column of ±1 has to wait for the loss to say what it is
 
     def __repr__(self) -> str:
@@ -105,13 +105,18 @@ class WassersteinBall:
         return next((outer.obstacle for outer in steep if not (stated and isinstance(outer, Huber))), None)
 
     def _check_support(self, labelled: bool) -> None:
-        if self.support is not None:
-            covers_label = isinstance(self.support, Box) and self.support.dim == self.center.dim
-            self.support.require(self.filtered.source, self.filtered.kept, self.center.dim - (labelled > covers_label))
+        if (support := self.support) is None:
+            return
+        covers_label = isinstance(support, Box) and support.dim == self.center.dim
+        dim = self.center.dim - (labelled > covers_label)
+        if self.center.in_memory:
+            support.require(self.filtered.source, self.filtered.kept, dim)
+        else:
+            self.center.gather(lambda block: support.require(block, block.weights > 0, dim))
 
 
 def _unfiltered(samples: Samples) -> Filtered:
-    return Filtered(samples, np.ones(len(samples), dtype=bool), np.zeros(len(samples)))
+    return Filtered(samples, np.ones_like(samples.weights, dtype=bool), np.zeros_like(samples.weights))
 
 
 def _exponent(value: float | str, name: str) -> float:

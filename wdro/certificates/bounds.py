@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from wdro.certificates.certificate import Basis, Certificate, assumptions
 from wdro.certificates.error import Error
 from wdro.certificates.risk import lipschitz_constant, risk_bound
@@ -42,18 +44,18 @@ def certify(
 ) -> Certificate:
     """Bound the decision's risk and its excess, unless there is an `obstacle`."""
     data, loss = error.data, decision.loss
-    terms, losses = error.terms(confidence, tails), loss.on_lifted(loss.lift(data.distribution).values)
-    tau, mean = sum(terms.values()), float(data.distribution.probabilities @ losses)
+    terms, law = error.terms(confidence, tails), data.distribution.law(loss.on_samples)
+    tau, mean = sum(terms.values()), float(np.dot(*law))
     fitted = lipschitz_constant(loss, error.metric) if loss.is_lipschitz else math.inf
     words = assumptions(data, tails)
     if obstacle := obstacle or _too_few(error, tau):
         risk, excess, words = math.inf, math.inf, (obstacle,)
     elif not loss.is_lipschitz:
-        risk, excess = risk_bound(loss, error, losses, confidence, tails), math.inf
+        risk, excess = risk_bound(loss, error, law, confidence, tails), math.inf
         words = (NO_EXCESS, *words)
     else:
         general = mean + tau * fitted
-        risk = min(general, risk_bound(loss, error, losses, confidence, tails))
+        risk = min(general, risk_bound(loss, error, law, confidence, tails))
         excess = _excess(decision, rivals, tau, risk, general)
     basis: dict[str, Basis] = {
         "hidden_outliers": "stated" if data.hidden_share < data.contamination else "proved",

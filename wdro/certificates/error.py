@@ -59,22 +59,22 @@ class Error:
         widest = self.moments.clean(lambda covariance: top_variance(self._seen(covariance), 1))
         terms = error_terms(self.data, self._spread, confidence, tails, self._spread.clean**2 / widest if widest else 1)
         if 0 < (share := hidden_part(self.data)) < 1:  # the kept rows' own tails need no statement: they can be seen
-            far = tail_mean(self.lengths(), self.data.distribution.probabilities, share)
+            far = tail_mean(*self.lengths(), share)
             seen = share / (1 - share) * math.hypot(self._spread.kept, far)
             terms["hidden_outliers"] = min(terms["hidden_outliers"], seen)
         return terms
 
-    def lengths(self) -> Array:
-        """The length of each kept row in the metric: of z − mean, or with a label, of y·(x − mean, 1)."""
-        rows = self.data.distribution
+    def lengths(self) -> tuple[Array, Array]:
+        """The law of a kept row's length in the metric: of z − mean, or with a label, of y·(x − mean, 1)."""
+        mean, labelled, whiten, columns = self.data.distribution.mean, self.labelled, self._whiten, self._read
 
         def length(block: Array) -> Array:
-            centred = block - rows.mean
-            if self.labelled:
+            centred = block - mean
+            if labelled:
                 centred[:, -1] = 1
-            return np.asarray(np.linalg.norm(_through(self._whiten, centred)[:, self._read], axis=1))
+            return np.asarray(np.linalg.norm(_through(whiten, centred)[:, columns], axis=1))
 
-        return rows.map_rows(length)
+        return self.data.distribution.law(lambda rows: rows.map_rows(length))
 
     @cached_property
     def _spread(self) -> Spread:

@@ -22,16 +22,17 @@ from wdro.losses.outer import LINEAR, Huber
 ROUNDING = 1e-15  # of a covariance; a residual's variance is a difference of its entries, and can vanish in it
 
 
-def risk_bound(frozen: Loss, error: Error, losses: Array, confidence: float, tails: Tails | None) -> float:
-    """Bound the true mean of a loss whose terms are Lipschitz or squared, given its value on each kept row."""
+def risk_bound(frozen: Loss, error: Error, law: tuple[Array, Array], confidence: float, tails: Tails | None) -> float:
+    """Bound the true mean of a loss whose terms are Lipschitz or squared, given the law of its value on the kept rows."""
     data, squares = error.data, [term for term in frozen.terms if is_square(term)]
     rows, share = data.distribution, hidden_part(data)
     if squares:
         frozen = replace(frozen, terms=tuple(term for term in frozen.terms if not is_square(term)))
-        losses = frozen.on_lifted(rows.values)
-    terms, mean = error_terms(data, _spread(frozen, error), confidence, tails), float(rows.probabilities @ losses)
+        law = rows.law(frozen.on_samples)
+    losses, probabilities = law
+    terms, mean = error_terms(data, _spread(frozen, error), confidence, tails), float(probabilities @ losses)
     if data.stated_covariance is not None and share:  # at worst, the bad rows are the cheapest ones
-        terms["hidden_outliers"] = tail_mean(losses - mean, rows.probabilities, 1 - share)
+        terms["hidden_outliers"] = tail_mean(losses - mean, probabilities, 1 - share)
     return mean + sum(terms.values()) + sum(_mean_square(term, error, confidence, tails) for term in squares)
 
 

@@ -92,10 +92,12 @@ class Partitioned(Samples):
         raise needs_every_row()
 
     def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
-        """Fetch the rows at a few positions."""
+        """Fetch a few rows, by their places among those of positive weight."""
         if not isinstance(rows, np.ndarray) or rows.dtype == bool:
             raise needs_every_row()
-        return np.asarray(self._table[rows])
+        places = (self.weights > 0).cumsum(axis=0) - 1
+        positions = da.compute(*((places == row).argmax() for row in rows))
+        return np.asarray(self._table[np.array(positions)])
 
     def table(self) -> Any:
         return self._table[self.weights > 0]
@@ -136,7 +138,7 @@ class Partitioned(Samples):
         return keys.map_blocks(partial(_at_least, labels, chosen.real[first]), dtype=bool).persist()
 
     def take(self, rows: Any) -> Samples:
-        subset = self.with_values(self._table, self.weights * self._aligned(rows))
+        subset = self.reweighted(self.weights * self._aligned(rows))
         subset.columns = self.columns
         return subset
 
@@ -145,6 +147,9 @@ class Partitioned(Samples):
         derived.__dict__ = {"columns": None, "index": None, "_table": values}
         derived.weights = self.weights if weights is None else weights
         return derived
+
+    def reweighted(self, weights: Any) -> Samples:
+        return self.with_values(self._table, weights)
 
     def joined(self, other: Samples) -> Samples:
         columns = other._table if isinstance(other, Partitioned) else other.dense()
@@ -204,6 +209,10 @@ class Block(Samples):
         block.values, block.weights = np.ascontiguousarray(values), weights
         block.columns, block.index = columns, positions
         return block
+
+    def __sizeof__(self) -> int:
+        """Dask plans its transfers and its spilling by this."""
+        return int(self.values.nbytes)
 
     def cell_name(self, row: int, column: int) -> str:
         return f"row {row if self.index is None else self.index[row]}, {self.column_name(column)}"

@@ -149,6 +149,9 @@ class Samples:
         derived.weights = self.weights if weights is None else weights
         return derived
 
+    def reweighted(self, weights: Array) -> Samples:
+        return self.with_values(self.values, weights)
+
     def joined(self, other: Samples) -> Samples:
         """These rows and their weights, with another table's columns after their own."""
         if sparse.issparse(self.values):

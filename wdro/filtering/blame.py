@@ -19,7 +19,7 @@ class Reasons:
     """Explains removals from the removed rows and the kept rows' moments; it holds on to no kept row."""
 
     def __init__(self, source: Samples, kept: Mask, distribution: Samples) -> None:
-        self._kept, self._removed = kept, source.with_values(source.values[~kept], source.weights[~kept])
+        self._kept, self._removed = kept, source.reweighted(np.ones_like(source.weights)).take(~kept)
         self._names = list(range(source.dim) if source.columns is None else source.columns)
         self._mean, self._covariance = distribution.mean, distribution.covariance
 
@@ -30,7 +30,7 @@ class Reasons:
             raise ValueError(f"row must be a position from 0 to {len(self._kept) - 1}, not {row!r}")
         columns, facts = list[int](), np.zeros((0, 3))
         if not self._kept[row]:
-            (cells,) = self._removed.dense(np.array([np.count_nonzero(~self._kept[:row])]))
+            (cells,) = self._removed.dense(np.array([int((~self._kept[:row]).sum())]))
             columns, facts = _blame(cells, self._mean, self._covariance)
         index = pd.Index([self._names[j] for j in columns], name="column")
         return pd.DataFrame(facts, index, ["value", "expected", "deviations"])

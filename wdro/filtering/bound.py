@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -71,17 +72,28 @@ def mean_error(data: Filtered, hidden: float) -> float:
 
 def foreign_share(data: Filtered) -> float:
     """The share of all the rows that were removed and lie too far out to be good, if the stated scale holds."""
-    weights = data.source.probabilities[~data.kept]
-    if data.stated_covariance is None or not weights.any():
+    if data.stated_covariance is None or not data.removed_share:
         return 0.0
     (whiten, moved), doubt = _stated_units(data), mean_error(data, data.contamination)
-    limit = FAR * np.sqrt(data.stated_covariance.diagonal())
-    with np.errstate(over="ignore"):
-        rows = np.clip(data.source.dense(~data.kept) - data.distribution.mean, -limit, limit) @ whiten.T
-    lengths = np.linalg.norm(rows, axis=1)
-    heading = (weights / np.maximum(lengths, 1)) @ rows
-    along = np.abs(rows @ heading) / (np.linalg.norm(heading) or 1.0)
-    return max(_surplus(lengths - doubt, weights, len(whiten), moved), _surplus(along - doubt, weights, 1, moved))
+    limit, mean = FAR * np.sqrt(data.stated_covariance.diagonal()), data.distribution.mean
+    removed = data.source.take(~data.kept)
+
+    def white(block: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.clip(block - mean, -limit, limit) @ whiten.T)
+
+    def surplus(distance: Callable[[Array], Array], variance: float) -> float:
+        distances, chances = removed.law(lambda rows: rows.map_rows(distance))
+        return _surplus(distances * (1 - removed.resolution) - doubt, chances * data.removed_share, variance, moved)
+
+    heading = removed.average(lambda block: _shortened(white(block)))
+    heading /= np.linalg.norm(heading) or 1.0
+    overall = surplus(lambda block: np.linalg.norm(white(block), axis=1), len(whiten))
+    return max(overall, surplus(lambda block: np.abs(white(block) @ heading), 1))
+
+
+def _shortened(rows: Array) -> Array:
+    return np.asarray(rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1))
 
 
 def _surplus(distances: Array, weights: Array, variance: float, moved: float) -> float:

@@ -22,7 +22,7 @@ class ContaminationWarning(UserWarning):
 def allowance(contamination: float, samples: Samples, multiple: float = MOST) -> float:
     """The weight that may be removed. It covers one row, and never over half, so that ε + δ < 1."""
     share = min(multiple * contamination + 1 / samples.size, 0.5) if contamination else 0.0
-    return float(share * samples.weights.sum())
+    return share * samples.total
 
 
 def affordable(removed: Mask, scores: Array, weights: Array, budget: float) -> Mask:
@@ -52,5 +52,5 @@ def warn_if_exceeded(share: float, contamination: float, size: float) -> None:
             f"{share:.0%} of the rows stand apart from the others, more than contamination={contamination:g} allows. "
             f"If they are errors and not a real group, use contamination={enough:g}.",
             ContaminationWarning,
-            stacklevel=4,
+            stacklevel=6,
         )

@@ -26,6 +26,7 @@ class Filtered:
     kept : boolean array of shape (n,)
     scores : array of shape (n,)
         How outlying each row is; larger is farther out. With an estimated scale, the rows above 1 are outliers.
+        For a Dask collection, `kept`, `scores` and `samples` are Dask arrays.
     contamination, perturbation : float
         The stated ε and ρ.
     stated_covariance : array of shape (d, d), or None
@@ -43,13 +44,15 @@ class Filtered:
     scorer: Callable[[Array], Array] | None = None
 
     def __repr__(self) -> str:
-        return f"Filtered(kept {self.kept.sum():,} of {len(self.kept):,} rows, contamination={self.contamination:g})"
+        return f"Filtered(kept {self._count()} rows, contamination={self.contamination:g})"
 
     def _repr_html_(self) -> str:
-        kept = f"{self.kept.sum():,} of {len(self.kept):,}"
         stated = {"contamination": self.contamination, "perturbation": self.perturbation}
         scale = "estimated" if self.stated_covariance is None else "stated"
-        return card("Filtered rows", {"kept": kept, **stated, "scale": scale})
+        return card("Filtered rows", {"kept": self._count(), **stated, "scale": scale})
+
+    def _count(self) -> str:
+        return f"{int(self.kept.sum()):,} of {len(self.kept):,}"
 
     @cached_property
     def distribution(self) -> Samples:
@@ -62,10 +65,10 @@ class Filtered:
         """The kept rows: a data frame if one was filtered, else an array."""
         return self.source.take(self.kept).table()
 
-    @property
+    @cached_property
     def removed_share(self) -> float:
         """δ, the share of the weight that was removed."""
-        return float(self.source.probabilities[~self.kept].sum())
+        return float((self.source.weights * ~self.kept).sum()) / self.source.total
 
     @cached_property
     def foreign_share(self) -> float:

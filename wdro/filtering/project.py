@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wdro import checks
-from wdro.checks import Array
+from wdro.checks import Array, Mask
 from wdro.distribution import Samples, as_samples
 from wdro.filtering import budget, spectral
 from wdro.filtering.budget import ContaminationWarning
@@ -44,7 +44,7 @@ def w2project(
 
     Parameters
     ----------
-    samples : array, data frame or sparse matrix of shape (n, d)
+    samples : array, data frame, sparse matrix or Dask collection of shape (n, d)
         At most 2,000 columns.
     contamination : float in [0, 0.5)
         ε, an upper bound on the share of arbitrary rows. At 0, nothing is removed.
@@ -95,6 +95,8 @@ def w2project(
         raise ValueError(f"order must be 1 or 2, not {order!r}")
     if directions is not None and (not isinstance(directions, Integral) or directions < 1):
         raise ValueError(f"directions must be None or a positive whole number, not {directions!r}")
+    if randomized and not source.in_memory:
+        raise ValueError("randomized tosses a coin for each row on one machine; leave it out for a Dask collection")
     rule = spectral.Rule(
         None if sigma is None else checks.number(sigma, "sigma"),
         checks.number(tolerance, "tolerance"),
@@ -121,15 +123,20 @@ def w2project(
 
 def _estimated(source: Samples, contamination: float, perturbation: float, targets: int, labels: bool) -> Filtered:
     scorer: Callable[[Array], Array] | None
-    if targets and (scorer := trial(source, contamination, perturbation, targets, labels)):
+    if targets and (scorer := trial(source.subsample, contamination, perturbation, targets, labels)):
         scores, uncut = source.map_rows(scorer), 0.0
     else:
-        scorer, scores, uncut = screen(source, contamination, perturbation)
-    outliers = scores > 1
-    if labels:
-        outliers &= ~budget.class_survivors(scores, source.weights, source.map_rows(lambda block: block[:, -1]))
-    budget.warn_if_exceeded(float(source.probabilities @ outliers) + uncut, contamination, source.size)
-    removed = budget.affordable(outliers, scores, source.weights, budget.allowance(contamination, source))
+        scorer, scores, uncut = screen(source.subsample, contamination, perturbation)
+        scores = scores if source.in_memory else source.map_rows(scorer)
+
+    def verdicts(scores: Array, weights: Array, classes: Array | None = None) -> Mask:
+        outliers = scores > 1
+        if classes is not None:
+            outliers &= ~budget.class_survivors(scores, weights, classes)
+        budget.warn_if_exceeded(float(weights @ outliers) / source.total + uncut, contamination, source.size)
+        return budget.affordable(outliers, scores, weights, budget.allowance(contamination, source))
+
+    removed = source.select(verdicts, scores, *([source.map_rows(lambda block: block[:, -1])] if labels else []))
     return Filtered(source, ~removed, scores, contamination, perturbation, scorer=scorer)
 
 

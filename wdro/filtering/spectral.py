@@ -34,18 +34,21 @@ def project(
     sigma = 1 + math.sqrt(samples.dim / samples.size) if rule.sigma is None else rule.sigma
     slack = rule.tolerance * (eps + rho**2 * eps ** (1 - 2 / rule.order)) if eps else math.inf
     budget = allowance(eps, samples, rule.tail_factor)
-    kept = np.ones(len(samples), bool)
+    kept, current = np.ones_like(samples.weights, dtype=bool), white
+
+    def verdicts(scores: Array, weights: Array) -> Mask:
+        chosen = _chosen(scores, weights, min(1.0, rule.tail_factor * eps), rule.coins)
+        return affordable(chosen, scores, weights, budget - (samples.total - current.total))
+
     while True:
-        current = white.with_values(white.values, samples.weights * kept)
         excess, axes = _excess(current.covariance, sigma, rule.directions)
         if met := excess <= slack:
             break
-        scores = _squared_distances(current, axes) * (current.weights > 0)
-        removed = _chosen(scores, current.weights, min(1.0, rule.tail_factor * eps), rule.coins)
-        removed = affordable(removed, scores, samples.weights, budget - samples.weights[~kept].sum())
+        removed = current.select(verdicts, _squared_distances(current, axes) * (current.weights > 0))
         if not removed.any():
             break
         kept &= ~removed
+        current = white.reweighted(samples.weights * kept)
     return kept, np.sqrt(_squared_distances(current, np.eye(samples.dim))), met
 
 
@@ -54,10 +57,13 @@ def _whiten(samples: Samples, bound: Array) -> tuple[Samples, float]:
     scale = np.sqrt(np.diag(bound))
     values, vectors = np.linalg.eigh(bound / scale / scale[:, None])
     axes = vectors / np.sqrt(values)
-    centre = np.median(samples.dense(evenly_spaced(samples.weights, 1001)), axis=0)
-    with np.errstate(over="ignore"):
-        white = samples.map_rows(lambda block: np.clip((block - centre) / scale, -FARTHEST, FARTHEST) @ axes)
-    return samples.with_values(white), float(np.linalg.norm(axes / scale[:, None], 2))
+    centre = np.median(samples.subsample.dense(evenly_spaced(samples.subsample.weights, 1001)), axis=0)
+
+    def white(block: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.clip((block - centre) / scale, -FARTHEST, FARTHEST) @ axes)
+
+    return samples.with_values(samples.map_rows(white)), float(np.linalg.norm(axes / scale[:, None], 2))
 
 
 def _excess(covariance: Array, sigma: float, directions: int | None) -> tuple[float, Array]:
@@ -68,7 +74,8 @@ def _excess(covariance: Array, sigma: float, directions: int | None) -> tuple[fl
 
 
 def _squared_distances(samples: Samples, axes: Array) -> Array:
-    return samples.map_rows(lambda block: np.square((block - samples.mean) @ axes).sum(axis=1))
+    mean = samples.mean
+    return samples.map_rows(lambda block: np.square((block - mean) @ axes).sum(axis=1))
 
 
 def _chosen(scores: Array, weights: Array, share: float, coins: np.random.Generator | None) -> Mask:

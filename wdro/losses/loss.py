@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -165,23 +166,14 @@ class Loss:
         """Check that the samples fit this loss, and return them as its terms read them."""
         if samples.dim != self.dim:
             raise ValueError(f"the {self.name} loss reads rows of {self.dim} columns, but the data has {samples.dim}")
-        if not self.labelled:
-            return samples
-        last = np.arange(self.dim) == self.dim - 1
-        labels = samples.values @ last.astype(float)
-        for row in np.flatnonzero(np.abs(labels) != 1)[:1]:
-            cell = samples.cell_name(row, self.dim - 1)
-            raise ValueError(f"the {self.name} loss needs labels of -1 or +1 last, but {cell} is {labels[row]:g}")
-        lifted = samples.values * labels[:, None]
-        if isinstance(lifted, np.ndarray):
-            lifted[:, -1] = labels
-            return samples.with_values(lifted)
-        lifted.data[lifted.col == self.dim - 1] = labels[lifted.row[lifted.col == self.dim - 1]]
-        return samples.with_values(lifted.tocsr())
+        return samples.transformed(partial(_signed, self.name)) if self.labelled else samples
 
     def value(self, samples: Any) -> Array:
         """The loss on each row, at the values that the variables hold."""
-        return self.on_lifted(self.lift(as_samples(samples)).values)
+        return self.on_samples(as_samples(samples))
+
+    def on_samples(self, samples: Samples) -> Array:
+        return self.on_lifted(self.lift(samples).values)
 
     def on_lifted(self, rows: Any) -> Array:
         start = np.full(rows.shape[0], evaluate(self.free, {}))
@@ -191,3 +183,18 @@ class Loss:
         """The mean loss over all the rows, as a cvxpy expression."""
         means = (lifted.probabilities @ term.outer.conic(term.feature_expression(lifted.values)) for term in self.terms)
         return cp.sum([self.free, *means])
+
+
+def _signed(name: str, samples: Samples) -> Samples:
+    """Turn rows (x, y) into (y·x, y)."""
+    last = np.arange(samples.dim) == samples.dim - 1
+    labels = samples.values @ last.astype(float)
+    for row in np.flatnonzero(np.abs(labels) != 1)[:1]:
+        cell = samples.cell_name(row, samples.dim - 1)
+        raise ValueError(f"the {name} loss needs labels of -1 or +1 last, but {cell} is {labels[row]:g}")
+    lifted = samples.values * labels[:, None]
+    if isinstance(lifted, np.ndarray):
+        lifted[:, -1] = labels
+        return samples.with_values(lifted)
+    lifted.data[lifted.col == samples.dim - 1] = labels[lifted.row[lifted.col == samples.dim - 1]]
+    return samples.with_values(lifted.tocsr())

@@ -84,7 +84,7 @@ class Guarantee:
             return Rivals(lipschitz, factor * lipschitz, basis, words)
         factor = math.sqrt(len(ball.metric.movable)) if ball.metric.norm == math.inf else 1.0
         if ball.flip_cost < math.inf:  # a flip moves a lifted row by twice its length
-            factor = max(factor, 2 * float(self._model.error.lengths().max()) / ball.flip_cost)
+            factor = max(factor, 2 * float(self._model.error.lengths()[0].max()) / ball.flip_cost)
         return Rivals(lipschitz, factor * lipschitz, basis, words)
 
     def _lipschitz(self, frozen: Loss) -> float:

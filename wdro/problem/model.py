@@ -17,7 +17,7 @@ from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
-from wdro.solve import Solution, Solver, Summary, minimize
+from wdro.solve import Solution, Solver, Summary, minimize, minimize_in_passes
 from wdro.solve.backends import DEFAULT
 
 CONFIDENCE = 0.95  # of the default radius
@@ -61,10 +61,11 @@ class Model:
         self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
     ) -> Minimize:
         summary = self._summary.reaching(self.ball.size * self.ball.metric.reach)
+        engine = minimize if summary.source.in_memory else minimize_in_passes
 
         def solve(program: Program) -> Solution:
             every = [*(() if program.frozen else constraints), *program.constraints]
-            return minimize(program.loss, every, summary, guide=program.frozen or self.loss, solver=solver, near=near)
+            return engine(program.loss, every, summary, guide=program.frozen or self.loss, solver=solver, near=near)
 
         return solve
 

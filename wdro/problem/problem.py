@@ -111,7 +111,7 @@ class Problem:
     def explain(self) -> str:
         """Say in a few lines what will be solved, and how."""
         data, reformulation = self.ball.filtered, self._model.reformulation
-        filtered = f"{data.kept.sum():,} of {len(data.kept):,} kept, at a contamination of {data.contamination:g}"
+        filtered = f"{int(data.kept.sum()):,} of {len(data.kept):,} kept, at a contamination of {data.contamination:g}"
         status = "exact" if reformulation.is_exact(self.loss, self.ball) else "may give only bounds"
         lines = {
             "Loss": f"{self.loss}, of rank {self.loss.rank}",

@@ -37,11 +37,17 @@ REFORMULATIONS: tuple[Reformulation, ...] = (
     LeastSquares(),
     ShiftedFeature(),
 )
+IN_PASSES = (LipschitzPenalty, SampleAverage, LabelFlips, BoxFaces, ShiftedPieces, LeastSquares)  # no variable per row
 
 
 def choose(loss: Loss, ball: WassersteinBall) -> Reformulation:
     """The reformulation for a loss and a ball, or an error that names the nearest balls that have one."""
     if found := _first(loss, ball):
+        if not (ball.center.in_memory or isinstance(found, IN_PASSES)):
+            raise UnsupportedError(
+                f"the dual of {loss} on this ball ({found.name}) needs every row on one machine, and these rows are in "
+                "a Dask collection. Call .compute() on it first, or see docs/scale.md for what runs on the workers"
+            )
         found.check(loss, ball)
         return found
     features = {"support": (None, "no support"), "flip_cost": (math.inf, "a pinned label")}

@@ -6,12 +6,15 @@
 from __future__ import annotations
 
 import math
+from functools import partial, reduce
 
 import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import WassersteinBall
 from wdro.ambiguity.lipschitz import ascent
+from wdro.checks import Array, Rows
+from wdro.distribution import Samples
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
@@ -31,10 +34,7 @@ class LeastSquares(Reformulation):
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         (term,), rows = movable(loss, ball), ball.center
         assert isinstance(term.outer, Huber)
-        root = np.zeros((0, len(term.columns)))
-        for block_rows, block in rows.blocks():  # a QR factor keeps the digits that a covariance would square away
-            centred = term.select(block - rows.mean) * np.sqrt(rows.probabilities[block_rows, None])
-            root = np.linalg.qr(np.vstack([root, centred]), mode="r")
+        root = rows.gather(partial(_root, term.columns, rows.mean), _stacked) / math.sqrt(rows.total)
         error = cp.norm(cp.hstack([root @ term.slope[0], term.slope @ rows.mean[term.columns] + term.offset]))
         length, worst = slope_length(term, ball), cp.Variable()
         program = rewritten(loss, ball, extra=term.outer.weight / 2 * cp.square(worst))
@@ -46,6 +46,16 @@ class LeastSquares(Reformulation):
         errors = term.features(still.points)[0]
         size = math.sqrt(still.weights @ errors**2)
         return still.moved(ball.size * np.outer(errors / size if size else errors + 1, uphill(term, ball)))
+
+
+def _root(columns: Rows, mean: Array, samples: Samples) -> Array:
+    """A QR factor of the centred rows, which keeps the digits that a covariance would square away."""
+    centred = ((block - mean)[:, columns] * np.sqrt(samples.weights[rows, None]) for rows, block in samples.blocks())
+    return reduce(_stacked, centred, np.zeros((0, len(columns))))
+
+
+def _stacked(upper: Array, lower: Array) -> Array:
+    return np.asarray(np.linalg.qr(np.vstack([upper, lower]), mode="r"))
 
 
 def slope_length(term: Term, ball: WassersteinBall) -> cp.Expression:
