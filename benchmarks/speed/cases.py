@@ -24,12 +24,12 @@ BOUND = "gives an upper bound"
 
 
 def formulations(family, setting):
-    """The ways to write a problem by hand that win somewhere, as (form, solver); the best on large tables is first."""
+    """The ways to write a problem by hand that win somewhere, as (form, solver); the best at 100,000 rows is first."""
     solver = "CLARABEL" if setting != "integers" else "SCIP" if family in CURVED else "HIGHS"
     if setting == "box":
         return [("direct", solver), ("direct", "HIGHS")]
     if family in KINKED and setting == "plain":
-        return [("dual", solver), ("hinge", solver)]
+        return [("residual", solver), ("dual", solver), ("hinge", solver)]
     if family in (*KINKED, "l1"):
         return [("residual", solver), ("hinge", solver)]
     if family == "newsvendor" and setting != "integers":
@@ -52,8 +52,8 @@ def against(case, *peers, limit=10):
 
 
 def by_hand(family, setting, n, d, shape="gaussian", limit=2):
-    """On large tables, where a second try would take minutes, only the first formulation runs."""
-    tries = formulations(family, setting)[: 1 if n * d >= 400_000 else None]
+    """Large tables get fewer formulations, since each takes long."""
+    tries = formulations(family, setting)[: 1 if n >= 100_000 else 2 if n >= 10_000 else None]
     options = ({"family": family, "setting": setting, "form": form, "solver": solver} for form, solver in tries)
     peers = (Contender(BY_HAND, "by_hand.solve", each) for each in options)
     return against(alone(family, setting, n, d, shape), *peers, limit=limit)
