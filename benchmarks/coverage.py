@@ -1,4 +1,4 @@
-"""Hold the certificate against the truth. Run `python benchmarks/coverage.py [RUNS_PER_CELL]`.
+"""Hold the certificate against the truth. Run `python -m benchmarks.coverage [RUNS_PER_CELL]`.
 
 A cell is a loss family, a population, a kind of scale and an adversary. Within it, each run draws the number of
 rows, ε, ρ, the metric and the radius at random. True risks come from 100,000 fresh rows, and the rival is the
@@ -163,8 +163,13 @@ def run(family, population, scale, adversary, seed, fresh_rows=100_000):
     certificate = wdro.Problem(place.loss, ball, place.constraints).solve().certificate()
     risk = place.loss.value(place.fresh).mean()
     return {
-        **{"family": family, "population": population, "scale": scale, "adversary": adversary},
-        **{"ε": contamination, "n": n, "radius": "certified" if radius is None else "zero"},
+        "family": family,
+        "population": population,
+        "scale": scale,
+        "adversary": adversary,
+        "ε": contamination,
+        "n": n,
+        "radius": "τ" if radius is None else "0",
         "risk held": risk <= certificate.risk_bound + 1e-7,
         "excess held": risk - place.least_risk <= certificate.excess_risk + 1e-7,
         "ratio": certificate.risk_bound / risk,
@@ -191,9 +196,6 @@ def report(runs):
     for factor in ("population", "scale", "adversary", "ε", "n", "radius", "family"):
         for level, part in runs.groupby(factor, sort=factor in ("ε", "n")):
             print(summary(f"{factor}: {level}", part))
-    groups = runs.groupby(["population", "scale", "adversary"])
-    worst = groups["risk held"].mean().idxmin()
-    print(summary(f"Worst mix: {', '.join(worst)}", groups.get_group(worst)))
     print(f"\nThe true excess was at most {runs['excess used'].max():.0%} of its bound.")
 
 
