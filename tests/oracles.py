@@ -1,7 +1,6 @@
 """Independent routes to a worst case, which share no code with the duals."""
 
 import itertools
-import warnings
 
 import cvxpy as cp
 import numpy as np
@@ -10,17 +9,8 @@ import wdro
 
 
 def optimum(problem):
-    """Solve a cvxpy problem to ten digits, with shorter steps if Clarabel cannot finish with its usual ones."""
-    for step in (0.99, 0.8):
-        with warnings.catch_warnings(action="ignore"):
-            tolerances = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
-            problem.solve(solver="CLARABEL", warm_start=False, max_step_fraction=step, **tolerances)
-        if problem.status == cp.OPTIMAL:
-            break
-    return problem.value
-
-
-TIGHT = {"solver": "CLARABEL", "tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+    """Solve a cvxpy problem to ten digits."""
+    return problem.solve(solver="CLARABEL", tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10)
 
 
 def newsvendor_pieces(order, holding, backorder):

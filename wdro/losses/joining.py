@@ -11,6 +11,7 @@ import numpy as np
 
 from wdro.checks import Array, Rows
 from wdro.errors import UnsupportedError
+from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
 from wdro.losses.outer import Max
 
@@ -54,5 +55,7 @@ def joined(terms: Sequence[Term], columns: Rows | None = None) -> Term:
     """The sum of piecewise-linear terms, as the maximum of its features."""
     pieces = combinations([pieces_of(term) for term in terms])
     slope, columns = stacked_slopes(terms, columns)
-    offset = cp.hstack([term.offset for term in terms])
+    offset = terms[0].offset if len(terms) == 1 else cp.hstack([term.offset for term in terms])
+    if not slope.variables() and not slope.parameters():
+        return Term(Max(np.eye(len(pieces))), cp.Constant(pieces @ evaluate(slope, {})), pieces @ offset, columns)
     return Term(Max(np.eye(len(pieces))), pieces @ slope, pieces @ offset, columns)

@@ -43,6 +43,11 @@ class Outer(ABC):
             "kept rows do not rule them out. State a scale to w2project, or use the Huber or absolute loss."
         )
 
+    @property
+    def bend(self) -> float:
+        """The width over which its own slope turns: zero at a kink, and infinite if it turns everywhere."""
+        return math.inf
+
     @abstractmethod
     def scaled(self, factor: float) -> Self: ...
 
@@ -79,6 +84,10 @@ class Max(Outer):
     @property
     def asymptotes(self) -> Array:
         return self.pieces
+
+    @property
+    def bend(self) -> float:
+        return 0.0
 
     def scaled(self, factor: float) -> Self:
         return replace(self, pieces=factor * self.pieces)
@@ -192,11 +201,21 @@ class Huber(_Weighted):
         clipped = np.clip(features[0], -self.threshold, self.threshold)
         return np.asarray(self.weight * clipped * (features[0] - clipped / 2))
 
+    @property
+    def bend(self) -> float:
+        return self.weight * self.threshold**2 / 2
+
     def gradient(self, features: Array, width: float) -> Array:
-        return self.weight * np.clip(features, -self.threshold, self.threshold)
+        stiffness = self._stiffness(width)
+        return np.clip(stiffness * features, -self.weight * self.threshold, self.weight * self.threshold)
 
     def curvature(self, features: Array, width: float) -> Array:
-        return np.asarray(math.sqrt(self.weight) * (np.abs(features) <= self.threshold))[None]
+        stiffness = self._stiffness(width)
+        return np.asarray(math.sqrt(stiffness) * (stiffness * np.abs(features) <= self.weight * self.threshold))[None]
+
+    def _stiffness(self, width: float) -> float:
+        """A width beyond its own bend stretches the quadratic part to the rows whose loss is within that width."""
+        return self.weight / max(1, (width / self.bend + 1) / 2)
 
     def margin(self, features: Array) -> Array:
         return self.value(features)

@@ -47,7 +47,7 @@ class BoxFaces(ByResponses):
             if len(faces):
                 pressure = cp.Variable((offset.size, len(faces)), nonneg=True)
                 slope, offset = slope - pressure @ faces, offset + pressure @ limits
-            budget.gain(slope @ ball.metric.moves(block.columns))
+            budget.gain(ball.metric.rates(slope, block.columns))
             terms.append(replace(block, slope=slope, offset=offset))
         return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)
 

@@ -86,7 +86,7 @@ class _Master:
                 self._add(index, self._rows, np.full(len(self._rows), piece), np.zeros(len(self._rows)))
             if ball.order == 1:  # λ has to cover the slope along every direction that the box leaves open
                 up, down = (np.isinf(self._room(block, sign)) * 1.0 for sign in (1, -1))
-                slope = block.slope @ ball.metric.moves(block.columns)
+                slope = ball.metric.rates(block.slope, block.columns)
                 self._budget.gain(cp.maximum(slope @ np.diag(up), -slope @ np.diag(down), 0))
 
     def program(self) -> Program:

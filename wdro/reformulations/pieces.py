@@ -64,9 +64,12 @@ class Budget:
     def gain(self, slopes: cp.Expression) -> cp.Expression:
         """sup_v g · v − λ ‖v‖ᵖ for each row g of `slopes`; at order 1 it is zero, and constrains λ."""
         ball = self._ball
+        if ball.order == ball.metric.norm == 1:
+            self.constraints += [slopes <= self.price, -self.price <= slopes]
+            return cp.Constant(np.zeros(slopes.shape[0]))
         length = cp.abs(slopes[:, 0]) if slopes.shape[1] == 1 else cp.norm(slopes, ball.metric.dual, axis=1)
         if ball.order == 1:
-            self.constraints.append(ball.size * length <= self.cost)
+            self.constraints.append(length <= self.price)
             return cp.Constant(np.zeros(length.shape))
         reach = cp.Variable(length.shape)
         self.constraints.append(bound := ball.size * length <= reach)

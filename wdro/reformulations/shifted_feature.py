@@ -30,7 +30,7 @@ class ShiftedFeature(Reformulation):
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         (term,), budget = movable(loss, ball), Budget(ball)
-        shift = budget.gain(term.slope @ ball.metric.moves(term.columns))
+        shift = budget.gain(ball.metric.rates(term.slope, term.columns))
         if isinstance(term.outer, Softplus):
             shifted = rewritten(loss, ball, [replace(term, offset=term.offset + shift)])
             return Program(shifted, budget.constraints, budget.price)

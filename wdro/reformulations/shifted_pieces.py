@@ -24,7 +24,7 @@ class ShiftedPieces(ByResponses):
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         budget = Budget(ball)
         terms = [
-            replace(block, offset=block.offset + budget.gain(block.slope @ ball.metric.moves(block.columns)))
+            replace(block, offset=block.offset + budget.gain(ball.metric.rates(block.slope, block.columns)))
             for block in blocks(loss, ball)
         ]
         return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)

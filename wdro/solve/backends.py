@@ -87,7 +87,7 @@ def _continuous(program: Conic, solver: Solver) -> Answer:
         breach, gap = audit(program, x, slack, duals)
         if breach <= BREACH and math.isfinite(gap):
             answers.append(Answer(x, duals, gap))
-            if gap <= 1e-7 * max(1, abs(program.objective(x))):
+            if gap <= 1e-8 * max(1, abs(program.objective(x))):
                 break
         if solver.expired:
             break

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from wdro.checks import Array
 from wdro.errors import UnsupportedError
-from wdro.losses.expressions import Values, shaped
+from wdro.losses.expressions import Values, evaluate, shaped
 from wdro.solve.conic import Cone, Conic
 
 
@@ -29,35 +29,36 @@ class _ClarabelForm(CLARABEL):  # type: ignore[misc]
 
 
 class Compiled:
-    """An objective and constraints in conic form, over one vector x.
-
-    `readings` gives each of the affine expressions that were asked for as (matrix, constant), flattened by rows.
-    """
+    """An objective and constraints in conic form, over one vector x, in which some `affine` expressions can be read."""
 
     def __init__(
         self, objective: cp.Expression, constraints: Sequence[cp.Constraint], affine: Sequence[cp.Expression]
     ) -> None:
         # The expressions ride along as the rows of a placeholder equation, and are then taken out.
-        placeholder = cp.hstack([cp.Variable(1), *(shaped(e, e.size) for e in affine)]) == 0
+        affine = list({id(e): e for e in affine if not isinstance(e, cp.Constant)}.values())
+        placeholder = cp.hstack([np.zeros(1), cp.Variable(1), *(shaped(e, e.size) for e in affine)]) == 0
         problem = cp.Problem(cp.Minimize(objective), [placeholder, *constraints])
+        self.variables: list[cp.Variable] = problem.variables()
+        # cvxpy's default is the quickest on small programs, but can need memory quadratic in the size of large ones.
+        backend = "SCIPY" if sum(variable.size for variable in self.variables) > 2000 else None
         try:
             data, self._chain, self._inverse = problem.get_problem_data(
-                _ClarabelForm(), ignore_dpp=True, solver_opts={}
+                _ClarabelForm(), ignore_dpp=True, canon_backend=backend, solver_opts={}
             )
         except cp.SolverError as error:
             raise UnsupportedError(f"the model has no conic form: {error}") from None
         self._constraints = constraints
-        self.variables: list[cp.Variable] = problem.variables()
         stuffed, rows, bound = data["param_prob"], sparse.csr_array(data["A"]), data["b"]
         self._columns: dict[int, int] = stuffed.var_id_to_col
         position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
         first = sum(constraint.size for constraint in stuffed.constraints[:position])
-        ends = first + np.cumsum([1, *(e.size for e in affine)])
-        self.readings = [(rows[a:b], -bound[a:b]) for a, b in pairwise(ends)]
+        ends = np.cumsum([2, *(e.size for e in affine)])
+        self._places = {id(e): np.arange(a, b) for e, (a, b) in zip(affine, pairwise(ends), strict=True)}
+        self._readout, self._levels = rows[first : first + ends[-1]], -bound[first : first + ends[-1]]
         dims, row = data["dims"], np.arange(len(bound))
         void = np.isposinf(bound) & (dims.zero <= row) & (row < dims.zero + dims.nonneg)  # as in x <= inf
         self._real = ~void
-        self._real[first : ends[-1]] = False
+        self._real[first : first + ends[-1]] = False
 
         binary, lattice = np.array(stuffed.x.boolean_idx, dtype=int).ravel(), np.zeros(len(data["c"]))
         lattice[binary] = lattice[np.array(stuffed.x.integer_idx, dtype=int).ravel()] = 1
@@ -70,6 +71,15 @@ class Compiled:
         self.constant = float(self._inverse[-1]["offset"])
         if not all(np.isfinite(part).all() for part in (data["c"], rows.data, bound[~void], self.constant)):
             raise ValueError("the loss or a constraint holds NaN or infinity")
+
+    def read(self, *expressions: cp.Expression) -> tuple[sparse.csr_array, Array]:
+        """Some of the affine expressions, side by side and flattened by rows, as matrix @ x + constant."""
+        places, constants = [], []
+        for e in expressions:
+            place = self._places.get(id(e), np.zeros(e.size, dtype=np.intp))  # the first row is empty
+            places.append(place.reshape(e.shape))
+            constants.append(self._levels[place].reshape(e.shape) if id(e) in self._places else evaluate(e, {}))
+        return self._readout[np.column_stack(places).ravel()], np.column_stack(constants).ravel()
 
     def pack(self, values: Values) -> Array:
         """The vector x with the variables at some values, and with zero for those that have none."""

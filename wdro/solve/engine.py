@@ -75,8 +75,8 @@ def _minimize(
     near: Values | None,
 ) -> Solution:
     every = list(dict.fromkeys([*loss.terms, *guide.terms]))
-    compiled = Compiled(loss.free, constraints, [term.coefficients() for term in every])
-    read = {term: Reading(term, *reading) for term, reading in zip(every, compiled.readings, strict=True)}
+    compiled = Compiled(loss.free, constraints, [part for term in every for part in (term.slope, term.offset)])
+    read = {term: Reading(term, *compiled.read(term.slope, term.offset)) for term in every}
     terms, guides = ([read[term] for term in part.terms] for part in (loss, guide))
 
     def search(summary: Summary) -> Attempt:

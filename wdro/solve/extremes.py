@@ -25,7 +25,7 @@ class Extremes:
         compiled = Compiled(cp.Constant(0.0), constraints, [expression])
         relaxed = replace(compiled.conic, lattice=0 * compiled.conic.lattice)
         frame = Geometry(relaxed, [], [], Summary(Samples([0.0]))).frame(np.zeros(len(relaxed.cost)), 0)
-        ((jacobian, self._constant),) = compiled.readings
+        jacobian, self._constant = compiled.read(expression)
         self._conic, self._jacobian = frame.conic, jacobian @ frame.basis
 
     def highest(self, weights: Array) -> float:

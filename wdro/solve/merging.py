@@ -25,11 +25,19 @@ def working_set_size(part: Part) -> int:
     return 3 * len(part.columns) + 20
 
 
-def group_far_rows(outer: Max, features: Array, kept: int) -> Rows:
-    """Leave the rows nearest a kink on their own, and group the others by their largest piece."""
+def group_far_rows(outer: Max, features: Array, kept: int, graded: bool = False) -> Rows:
+    """Leave the rows nearest a kink on their own, and group the others by their largest piece.
+
+    `graded` groups also go by distance from the kink, and so stay accurate farther from the point.
+    """
     if kept + len(outer.pieces) >= features.shape[1]:
         return np.arange(features.shape[1])
-    return _separated(outer.active(features), np.argpartition(outer.margin(features), kept)[:kept])
+    margins, groups = outer.margin(features), outer.active(features)
+    nearest = np.argpartition(margins, kept)
+    if graded:
+        ratios = np.clip(margins / max(margins[nearest[kept]], 1e-6), 1, 1e6)
+        groups = groups + len(outer.pieces) * (3 * np.log2(ratios)).astype(np.intp)
+    return _separated(groups, nearest[:kept])
 
 
 def solve_merged(conic: Conic, parts: Sequence[Part], guess: Array, solver: Solver, breadth: float = 1) -> Answer:
@@ -37,7 +45,8 @@ def solve_merged(conic: Conic, parts: Sequence[Part], guess: Array, solver: Solv
     if not parts:
         return solve_conic(conic, solver)
     sizes = [int(min(breadth * working_set_size(part), len(part))) for part in parts]
-    groups = [group_far_rows(_outer(p), p.features(guess), size) for p, size in zip(parts, sizes, strict=True)]
+    graded = bool(conic.lattice.any())  # whole numbers take the solution away from the guess
+    groups = [group_far_rows(_outer(p), p.features(guess), size, graded) for p, size in zip(parts, sizes, strict=True)]
     while True:
         merged = [part.merged(group) for part, group in zip(parts, groups, strict=True)]
         try:

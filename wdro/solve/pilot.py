@@ -33,7 +33,7 @@ def pilot(conic: Conic, parts: Sequence[Part], warm: bool) -> Array:
     run = _Pilot(conic, parts)
     with contextlib.suppress(WdroError):  # the exact solve will meet the same trouble, and name it
         run.start_warm() if warm else run.start_cold()
-        if any(isinstance(part.outer, Max) for part in parts):
+        if any(part.outer.bend < math.inf for part in parts):
             run.narrow_down()
     return run.x
 
@@ -92,15 +92,18 @@ class _Pilot:
     def _level(self, index: int, features: Array, breadth: int, narrowing: bool) -> tuple[Part, bool]:
         """Narrow one part's band, and merge the rows that are unlikely to enter it. Say if it is the last level."""
         part = self._parts[index]
-        if not isinstance(part.outer, Max):
+        if self._widths[index] <= part.outer.bend:
             return part, True
         margins, least = part.outer.margin(features), _last_band(part)
-        band = int(np.count_nonzero(margins <= self._widths[index]))
+        inside = margins[margins <= self._widths[index]]
+        band, tied = len(inside), len(np.unique(inside[: 8 * least])) <= least  # no width parts rows that are alike
         if narrowing:
             self._widths[index] = min(self._widths[index], _smallest(margins, max(band // 4, least)))
-        last = band <= (4 if narrowing else 1.5) * least or self._widths[index] <= 1e-7
+        last = band <= (4 if narrowing else 1.5) * least or tied or self._widths[index] <= 1e-7
         kept = breadth * (band // 2 + int(4 * math.sqrt(band * len(part.columns))) + 50)
-        return part.merged(group_far_rows(part.outer, features, kept)) if kept < len(part) / 5 else part, last
+        if isinstance(part.outer, Max) and kept < len(part) / 5:
+            return part.merged(group_far_rows(part.outer, features, kept)), last
+        return part, last
 
     def _step(
         self, parts: Sequence[Part], features: list[Array], x: Array, feasible: bool = True

@@ -95,7 +95,8 @@ class Search:
         parts, guess = frame.parts, np.zeros(len(frame.origin))
         spare = sum(max(0, len(part) - 2 * working_set_size(part)) for part in parts)
         large = spare > FEW_ROWS and all(len(part.columns) <= MANY_COLUMNS for part in parts)
-        if large and start != "close" and any(len(part.columns) for part in parts):
+        stiff = any(0 < part.outer.bend < 0.3 for part in parts)  # Newton steps from afar would see no curvature
+        if (large or stiff) and start != "close" and any(len(part.columns) for part in parts):
             guess = pilot(frame.conic, parts, warm=start == "warm")
             x = frame.origin + frame.basis @ guess
             if not 0.01 < (margin := self._margin(x)) / frame.unit < 30 and margin > 1e-9 * frame.unit:
