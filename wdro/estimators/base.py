@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wdro.checks import Array
-from wdro.distribution import Samples
+from wdro.distribution import Samples, is_dask
 from wdro.filtering import Filtered
 
 
@@ -27,16 +27,25 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _features(self, X: Any, reset: bool) -> Samples:
         """Check the features by scikit-learn's rules, but let `Samples` name the place of a bad cell."""
+        if is_dask(X):
+            features = Samples(X)
+            if X.ndim != 2:
+                raise ValueError("X must have two dimensions; for a single feature, pass X[:, None]")
+            validate_data(
+                self, pd.DataFrame(columns=features.columns or range(features.dim)), reset=reset, skip_check_array=True
+            )
+            return features
         if hasattr(X, "iloc") and any(kind.kind not in "biuf" for kind in np.ravel(X.dtypes)):
             Samples(X)
         values = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
         return Samples(X if hasattr(X, "iloc") else values, copy=False)
 
-    def _table(self, features: Samples, targets: Array, names: list[Any], sample_weight: Any) -> Samples:
+    def _table(self, features: Samples, targets: Samples | None, names: list[Any], sample_weight: Any) -> Samples:
         """Join features, targets and weights, under the columns' names."""
-        weights = np.full(len(features), sample_weight) if np.isscalar(sample_weight) else sample_weight
-        table = features.with_values(joined(features.values, targets) if names else features.values)
-        table.weights = Samples(np.zeros(len(table)), None if weights is None else np.asarray(weights)).weights
+        if np.isscalar(sample_weight):
+            sample_weight = np.full_like(features.weights, sample_weight)
+        weights = features.weights if sample_weight is None else features.checked_weights(sample_weight)
+        table = (features if targets is None else features.joined(targets)).reweighted(weights)
         table.columns = [*getattr(self, "feature_names_in_", range(features.dim)), *names]
         return table
 
@@ -44,8 +53,15 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
         self.inlier_mask_, self.outlier_scores_, self._reasons = data.kept, data.scores, data.reasons
 
 
-def joined(features: Any, targets: Array) -> Any:
-    if sparse.issparse(features):
-        return sparse.hstack([features, sparse.csr_array(targets)], format="csr")
-    table = np.empty((len(features), features.shape[1] + targets.shape[1]))
-    return np.concatenate([features, targets], axis=1, out=table)
+def check_fit(features: Samples, y: Any, radius: float | str) -> None:
+    """Refuse what would bring the rows of a Dask collection to one machine."""
+    if features.in_memory and is_dask(y):
+        raise TypeError("y is a Dask collection but X is not; make X one too, or call y.compute()")
+    if not features.in_memory and isinstance(radius, str) and radius == "cv":
+        raise ValueError("radius='cv' needs every row on one machine; for a Dask collection, use 'auto' or a number")
+
+
+def linear_scores(features: Samples, coef: Array, intercept: Array) -> Any:
+    if features.in_memory:
+        return np.asarray(features.values @ coef.T + intercept)
+    return features.map_rows(lambda block: block @ coef.T + intercept)

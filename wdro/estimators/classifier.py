@@ -14,7 +14,8 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 
 from wdro import losses
 from wdro.checks import Array
-from wdro.estimators.base import FilteringEstimator
+from wdro.distribution import Samples, is_dask
+from wdro.estimators.base import FilteringEstimator, check_fit, linear_scores
 from wdro.estimators.linear import Predictors, Task, with_target
 from wdro.filtering import w2project
 
@@ -69,10 +70,13 @@ class WassersteinClassifier(ClassifierMixin, FilteringEstimator):  # type: ignor
         """Filter the rows and fit. A `sample_weight` of 3 counts as three equal rows."""
         if self.loss not in tuple(LOSSES):
             raise ValueError(f"loss must be 'logistic' or 'hinge', not {self.loss!r}")
-        features, (classes, codes) = self._features(X, reset=True), _encoded(y)
-        check_consistent_length(features.values, codes)
-        table = self._table(features, codes[:, None], [getattr(y, "name", None) or "y"], sample_weight)
-        present = np.flatnonzero(np.bincount(codes, table.weights))
+        features = self._features(X, reset=True)
+        check_fit(features, y, self.radius)
+        classes, codes = _encoded_in_blocks(y) if is_dask(y) else _encoded(y)
+        check_consistent_length(features.weights, codes)
+        name = "y" if hasattr(y, "chunks") else getattr(y, "name", None) or "y"  # a Dask array's name is a hash
+        table = self._table(features, Samples(codes), [name], sample_weight)
+        present = np.flatnonzero(table.gather(partial(_class_weights, len(classes))))
         if len(present) < 2:
             raise ValueError(f"y must hold at least two classes, but it has only one class, {classes[present[0]]}")
         data = w2project(table, self.contamination, self.perturbation, labels=True)
@@ -89,22 +93,45 @@ class WassersteinClassifier(ClassifierMixin, FilteringEstimator):  # type: ignor
         self._record(data)
         return self
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any) -> Any:
         """A score for each class; with two classes, one score, which is positive for the second."""
         check_is_fitted(self)
-        scores = self._features(X, reset=False).values @ self.coef_.T + self.intercept_
-        return np.asarray(scores[:, 0] if len(self.classes_) == 2 else scores)
+        scores = linear_scores(self._features(X, reset=False), self.coef_, self.intercept_)
+        return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> Any:
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+        codes = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return codes.map_blocks(self.classes_.take, meta=self.classes_[:0]) if is_dask(codes) else self.classes_[codes]
 
     @available_if(lambda self: self.loss == "logistic")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Any:
         """The probability of each class, for the logistic loss."""
         scores = self.decision_function(X)
-        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        return np.asarray(special.softmax(special.log_expit(scores), axis=1))
+        scores = scores[:, None] * np.array([-1, 1]) if scores.ndim == 1 else scores
+        return scores.map_blocks(_chances, dtype=float) if is_dask(scores) else _chances(scores)
+
+
+def _chances(scores: Array) -> Array:
+    return np.asarray(special.softmax(special.log_expit(scores), axis=1))
+
+
+def _class_weights(count: int, rows: Samples) -> Array:
+    return np.bincount(rows.map_rows(lambda block: block[:, -1]).astype(np.intp), rows.weights, count).astype(float)
+
+
+def _encoded_in_blocks(y: Any) -> tuple[Any, Any]:
+    """Only each block's distinct labels reach the driver."""
+    from wdro.distribution.partitioned import as_array
+
+    labels = as_array(y)
+    if labels.shape[1:] not in ((), (1,)):
+        raise ValueError(f"y must be one column of labels, not of shape {labels.shape}")
+    labels = labels.ravel()
+    classes = np.unique(
+        labels.map_blocks(lambda block: _encoded(block)[0] if len(block) else block, meta=labels).compute()
+    )
+    return classes, labels.map_blocks(classes.searchsorted, dtype=np.intp)
 
 
 def _encoded(y: Any) -> tuple[Any, Any]:

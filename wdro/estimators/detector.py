@@ -50,7 +50,7 @@ class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Filter the rows. `y` is ignored."""
-        table = self._table(self._features(X, reset=True), np.zeros(0), [], sample_weight)
+        table = self._table(self._features(X, reset=True), None, [], sample_weight)
         data = w2project(table, self.contamination, self.perturbation, random_state=self.random_state)
         self.location_, self.covariance_ = data.distribution.mean, data.distribution.covariance
         self.error_bound_ = data.error_bound()

@@ -16,7 +16,6 @@ from wdro.ambiguity import WassersteinBall, mahalanobis
 from wdro.certificates import Certificate
 from wdro.checks import Array
 from wdro.distribution import Samples
-from wdro.estimators.base import joined
 from wdro.filtering import Filtered
 from wdro.losses import Loss
 from wdro.problem import Problem, Result
@@ -25,10 +24,8 @@ CONFIDENCE = 0.95
 SMALL = 50_000  # cells; a table up to this size is put in a canonical order
 FOLDS = 5
 MULTIPLES = (0.1, 0.3, 1.0, 3.0, 10.0)  # of the default radius, for cross-validation
-SHRINK = 0.05
-RADIUS = 1.0
-LABEL_SHRINK = 0.5
-LABEL_RADIUS = 0.15
+RIDGE, LABEL_RIDGE = 0.05, 0.5  # room added along each feature, as a share of its variance; the first times √(d/n)
+LABEL_RADIUS = 0.15  # the default radius for classes, in units of √(d/n) times the deviation of a 0/1 label
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class Task:
         if setting == "certified":
             return None
         label_deviation = math.sqrt(self._variances()[-1]) / 2
-        default = self._noise() * (LABEL_RADIUS * label_deviation if self.labelled else RADIUS)
+        default = self._noise() * (LABEL_RADIUS * label_deviation if self.labelled else 1)
         return default if setting == "auto" else self._cross_validated(default, random_state)
 
     def _variances(self) -> Array:
@@ -74,12 +71,12 @@ class Task:
 
     def _noise(self) -> float:
         """√(d/n), the size of the error in the mean of whitened rows; it is capped where that says nothing."""
-        return min(0.5, math.sqrt(max(1, np.count_nonzero(self._variances()[:-1])) / self.data.distribution.size))
+        return min(0.5, math.sqrt(max(1, int(np.count_nonzero(self._variances()[:-1]))) / self.data.distribution.size))
 
     def _metric(self) -> Array:
         """Whiten the rows, so that a radius has no units. Some more room along each feature acts as a ridge."""
         variances = self._variances()
-        ridge = variances * (LABEL_SHRINK if self.labelled else SHRINK * self._noise())
+        ridge = variances * (LABEL_RIDGE if self.labelled else RIDGE * self._noise())
         ridge[-1] = 0
         pinned = [*np.flatnonzero(variances == 0), *[len(variances) - 1] * self.labelled]
         return mahalanobis(self.data.distribution.covariance + np.diag(ridge), pinned)
@@ -105,12 +102,12 @@ class Task:
         return default * MULTIPLES[int(np.argmin(np.minimum(losses, cap) @ rows.probabilities))]
 
 
-def with_target(data: Filtered, features: Samples, target: Array | None) -> Filtered:
+def with_target(data: Filtered, features: Samples, target: Any) -> Filtered:
     """The same verdicts on the features and one target; None stands for the table's only one."""
     source = data.source
     if target is not None:
-        source = source.with_values(joined(features.values, target[:, None]))
-    if len(source) * source.dim > SMALL:
+        source = features.joined(Samples(target, copy=False)).reweighted(source.weights)
+    if not source.in_memory or len(source) * source.dim > SMALL:
         return data if target is None else replace(data, source=source)
     # Merged and sorted, the rows reach the solver in the same form whether they were repeated, weighted or shuffled.
     rows, first, which = np.unique(source.dense(), axis=0, return_index=True, return_inverse=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from wdro import checks, losses
 from wdro.checks import Array
-from wdro.distribution import Samples
-from wdro.estimators.base import FilteringEstimator
+from wdro.distribution import Samples, is_dask
+from wdro.estimators.base import FilteringEstimator, check_fit, linear_scores
 from wdro.estimators.linear import Predictors, Task, with_target
 from wdro.filtering import Filtered, w2project
 
@@ -84,23 +85,24 @@ class WassersteinRegressor(MultiOutputMixin, RegressorMixin, FilteringEstimator)
         if self.loss not in LOSSES:
             raise ValueError(f"loss must be one of {', '.join(map(repr, LOSSES))}, not {self.loss!r}")
         features, targets = self._features(X, reset=True), _targets(y)
-        check_consistent_length(features.values, targets.values)
+        check_fit(features, y, self.radius)
+        check_consistent_length(features.weights, targets.weights)
         names = list(targets.columns if targets.columns is not None else [f"y{j}" for j in range(targets.dim)])
-        table = self._table(features, targets.dense(), ["y"] if names == ["y0"] else names, sample_weight)
+        table = self._table(features, targets, ["y"] if names == ["y0"] else names, sample_weight)
         data = w2project(table, self.contamination, self.perturbation, targets=targets.dim)
-        columns = [None] if targets.dim == 1 else targets.dense().T
+        columns = [None] if targets.dim == 1 else [targets.map_rows(itemgetter((..., j))) for j in range(targets.dim)]
         fits = Predictors(
             [partial(self._task, data, features, each) for each in columns], self.radius, self.random_state
         )
-        shown = 0 if np.asarray(y).ndim == 1 else slice(None)
+        shown = 0 if (y if is_dask(y) else np.asarray(y)).ndim == 1 else slice(None)
         self.coef_, self.intercept_, self.radius_ = fits.coef[shown], fits.intercept[shown], fits.radius[shown]
         self.certificate_ = fits.certificate
         self._record(data)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
         check_is_fitted(self)
-        return np.asarray(self._features(X, reset=False).values @ self.coef_.T + self.intercept_)
+        return linear_scores(self._features(X, reset=False), self.coef_, self.intercept_)
 
     def _task(self, data: Filtered, features: Samples, target: Array | None) -> Task:
         data = with_target(data, features, target)
@@ -122,8 +124,7 @@ def _deviation(data: Filtered) -> float:
     """The robust deviation of the residuals from a median regression."""
     task, rows = Task(losses.regression, data), data.distribution
     fit = task.fit(task.radius("auto", None))
-    errors = losses.regression(fit.coef, fit.intercept).value(rows)
-    median = np.quantile(errors, 0.5, weights=rows.weights, method="inverted_cdf")
-    return (
-        float(max(1.4826 * median, 0.1 * rows.probabilities @ errors, 1e-3 * np.sqrt(rows.covariance[-1, -1]))) or 1.0
-    )
+    errors, chances = rows.law(losses.regression(fit.coef, fit.intercept).on_samples)
+    median = float(np.quantile(errors, 0.5, weights=rows.weights, method="inverted_cdf"))
+    spread = float(np.sqrt(rows.covariance[-1, -1]))
+    return max(1.4826 * median, 1e-3 * spread) if spread > 1e-14 * abs(rows.mean[-1]) else 1.0

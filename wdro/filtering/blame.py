@@ -52,8 +52,9 @@ def _blame(row: Array, mean: Array, covariance: Array) -> tuple[list[int], Array
             break
         blamed.append(int(rest[surprise.argmax()]))
         rest = rest[rest != blamed[-1]]
-    slopes = np.linalg.solve(correlation[np.ix_(rest, rest)], correlation[np.ix_(rest, blamed)])
+    across = correlation[rest][:, blamed]
+    slopes = np.linalg.solve(correlation[rest][:, rest], across)
     expected = cells[rest] @ slopes
-    deviation = np.sqrt(correlation.diagonal()[blamed] - (slopes * correlation[np.ix_(rest, blamed)]).sum(axis=0))
+    deviation = np.sqrt(correlation.diagonal()[blamed] - (slopes * across).sum(axis=0))
     facts = [row[blamed], mean[blamed] + scale[blamed] * expected, (cells[blamed] - expected) / deviation]
     return blamed, np.transpose(facts)

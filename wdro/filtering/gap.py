@@ -15,12 +15,11 @@ from scipy import special
 from wdro.checks import Array, Rows
 
 EVIDENCE = 3.5  # what establishes a gap, after a charge of half the logarithm of the number of rows beyond it
-SLACK = 0.8  # a real tail may fall this far short of log-concavity
+SLACK = 0.75  # a real tail may fall this far short of log-concavity
 START, REACH = 2.2, 4.2  # in deviations of the rows inside: where a gap may start, and where half its group must lie
 INDEX = (1.0, 8.0)  # the range of Pareto indices that a real tail is held to
 SURVIVORS = (1.0, 0.85, 0.6)  # the stretches that are tried, by the share of the rows that get across
 TINY = 1e-150
-PA, PB = 2, 0.5
 
 
 class Gaps(NamedTuple):
@@ -98,7 +97,9 @@ class _Tails:
         inner_count, inner_width = np.maximum(beyond[view, inner] - total, TINY), start - logs[view, inner] + 0.01
         sums = np.cumsum(self.weight * logs, axis=1)
         exposure = sums[view, inner] - sums[view, last] + total * start - beyond[view, inner] * logs[view, inner]
-        index = SLACK * np.clip((inner_count + PA) / (exposure + PB), *INDEX)  # Hill's estimate, with a light prior
+        index = SLACK * np.clip(
+            (inner_count + 1) / (exposure + 0.5), *INDEX
+        )  # Hill's estimate, steadied where rows are few
         stall = _surprise(across, total - across, -index * width)
 
         outer = (0.4 * end).astype(np.intp)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wdro.checks import Array, Mask
-from wdro.filtering.pilot import Misfits, Witnesses, design, gram
+from wdro.filtering.pilot import CORE_MARGIN, Misfits, Witnesses, design, gram
 from wdro.filtering.sketch import quantile
 from wdro.filtering.views import inverse_root, lengths
 
@@ -52,7 +52,7 @@ class Line:
         ranges = quantile(data.features.T, trusted * near, [EDGE, 0.5, 1 - EDGE]).T
         ranges[0, ~data.measured], ranges[2, ~data.measured] = -np.inf, np.inf
         uncertainty = inverse_root(gram(matrix, np.maximum(trusted, bounded) * near, ridge * deviation**2))
-        tolerance = float(np.clip(np.sqrt(rows_per_column) / 2, 1, TOLERANCE))
+        tolerance = float(np.clip(rows_per_column / 5, 1, TOLERANCE))
         return Line(coef, uncertainty, ranges, *_spreads(target - residual, residual, trusted, deviation), tolerance)
 
     def misfits(self, features: Array, target: Array, suspects: Mask, leverage: Array) -> Misfits:
@@ -66,7 +66,7 @@ class Line:
         edge = np.clip(far, low, high)
         back = (edge - far + (edge != far) * RETREAT * (middle - edge)) @ self.coef[1:]
         excused[suspects] = np.abs(error - np.clip(error, np.minimum(back, 0), np.maximum(back, 0))) / allowed[suspects]
-        return Misfits(plain, plain * np.minimum(1, leverage / self.tolerance) / 1.15, strict, suspect, excused)
+        return Misfits(plain, plain * np.minimum(1, leverage / self.tolerance) / CORE_MARGIN, strict, suspect, excused)
 
 
 def _median_fit(
@@ -76,14 +76,14 @@ def _median_fit(
     for _ in range(steps):
         usual = quantile(np.abs(residual), weights, 0.5) + 1e-9
         pull = weights * usual / np.maximum(np.abs(residual), 0.2 * usual)
-        coef = np.linalg.solve(gram(matrix, pull, ridge * usual**2), (pull * target) @ matrix)
+        coef: Array = np.linalg.solve(gram(matrix, pull, ridge * usual**2), (pull * target) @ matrix).astype(float)
         residual = target - matrix @ coef
     return coef, residual
 
 
 def _spreads(fitted: Array, residual: Array, weights: Array, deviation: float) -> tuple[Array, Array]:
     """Let errors grow with the prediction. Only outward ones count: a bad feature leaves its target near the mean."""
-    count = min(BANDS, np.count_nonzero(weights) // 20)
+    count = min(BANDS, int(np.count_nonzero(weights)) // 20)
     if count < 3 or np.ptp(fitted[weights > 0]) < 1e-3 * deviation:
         return np.zeros(1), np.array([deviation])
     edges = quantile(fitted, weights, np.arange(1, count) / count) + 1e-6 * deviation

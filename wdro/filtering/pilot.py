@@ -8,6 +8,8 @@ import numpy as np
 
 from wdro.checks import Array, Mask
 
+CORE_MARGIN = 1.15  # no row of the core, unless it is in a crowd, is removed for a plain misfit below this
+
 
 class Witnesses(NamedTuple):
     """The rows that a pilot is fitted to. Crowds are discounted in `weights`, and gross rows have none."""

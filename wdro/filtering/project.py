@@ -145,9 +145,8 @@ def _covariance_bound(scale: Any, samples: Samples) -> Array:
     if bound.ndim < 2:
         deviations = checks.per_column(bound, dim, "scale")
         if (deviations <= 0).any():
-            raise ValueError(
-                f"scale must be positive, but is {deviations.min():g} for {samples.column_name(int(deviations.argmin()))}"
-            )
+            place = samples.column_name(int(deviations.argmin()))
+            raise ValueError(f"scale must be positive, but is {deviations.min():g} for {place}")
         return np.diag(deviations**2)
     if bound.shape != (dim, dim):
         raise ValueError(f"a scale matrix must have shape {(dim, dim)}, not {bound.shape}")

@@ -12,7 +12,7 @@ from wdro.filtering.views import View, core_view, lengths, moments, whitening
 SEEDS = 24  # rows that start a search for a direction, beside the four farthest
 STEPS = 4
 EXCESS = 2.0  # a direction takes part in the projection if all the rows vary this many times as much as the core
-CHARGE = 0.5  # evidence charged per column to a view that was fitted to the rows
+CHARGE = 0.5  # evidence charged for the choice among views, and per column for fitting a view to the rows
 MAX_CUTS = 20
 
 
@@ -47,7 +47,7 @@ def best_cut(rows: Array, weights: Array, units: Units, limit: float) -> View | 
     gaps = gap.find_gaps(distances, weights, limit, blurs, ranks)
     fitted = 1.0 * (np.arange(len(views)) >= len(plain))
     fitted[-1] = min(1, 5 * len(grain) / len(rows))  # the core's own rows look near only where rows are few
-    evidence = gaps.evidence - CHARGE * len(grain) * fitted
+    evidence = gaps.evidence - CHARGE * (len(grain) * fitted + np.log(len(grain)))
     best = int(np.round(evidence, 6).argmax())
     return views[best].over(gaps.radius[best]).within(units.measured) if evidence[best] >= gap.EVIDENCE else None
 

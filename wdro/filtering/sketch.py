@@ -13,6 +13,7 @@ from wdro.distribution import Samples
 ROWS = 3000
 ROWS_PER_COLUMN = 4
 FARTHEST = 1e60  # standardised cells are clipped here, so that their squares stay finite
+WIDEST = 1e150  # a wider step is no grid or code; its variance would overflow
 FINEST = 0.1  # no grain is finer than this share of a column's scale
 
 
@@ -58,7 +59,7 @@ def sketch(samples: Samples) -> tuple[Array, Array, bool]:
     order = np.argsort(remoteness)
     order = order[samples.weights[order] > 0]
     weights = samples.weights[order]
-    if whole := np.count_nonzero(np.diff(remoteness[order])) < size:
+    if whole := int(np.count_nonzero(np.diff(remoteness[order]))) < size:
         order, weights = _merged(samples, order, weights)
         whole = len(order) <= size
     if not whole:
@@ -69,13 +70,14 @@ def sketch(samples: Samples) -> tuple[Array, Array, bool]:
 def tally(values: Array, weights: Array) -> tuple[Array, Array]:
     """The distinct values of positive weight, weighted as in a sketch."""
     distinct, which = np.unique(values[weights > 0], return_inverse=True)
-    mass = np.bincount(which, weights[weights > 0])
+    mass = np.bincount(which, weights[weights > 0]).astype(np.float64)
     return distinct, mass / _unit_weight(mass)
 
 
 def evenly_spaced(weights: Array, count: int) -> Rows:
     total = np.cumsum(weights)
-    return np.searchsorted(total, (np.arange(count) + 2**0.5 - 1) * total[-1] / count)  # irrational, to avoid ties
+    positions = np.arange(count) + 2**0.5 - 1  # irrational, to avoid ties
+    return np.asarray(np.searchsorted(total, positions * total[-1] / count))
 
 
 def quantile(lists: Array, weights: Array, levels: ArrayLike) -> Array:
@@ -91,10 +93,11 @@ def quantile(lists: Array, weights: Array, levels: ArrayLike) -> Array:
 
 
 def is_stuck(rows: Array, weights: Array, contamination: float) -> bool:
-    """Whether all but a few scattered rows are the same. If that row is zero, the table is just zero-inflated."""
+    """Whether all but a few scattered rows are the same, and that row is neither zero nor the floor of many others."""
     top, total = weights.argmax(), weights.sum()
     scattered = total - weights[top] < 1.5 * (len(rows) - 1)
-    return bool(weights[top] >= (1 - contamination - 1e-9) * total and scattered and rows[top].any())
+    inflated = not rows[top].any() or (len(rows) > 10 and (rows >= rows[top]).all())
+    return bool(weights[top] >= (1 - contamination - 1e-9) * total and scattered and not inflated)
 
 
 def _unit_weight(weights: Array) -> float:
@@ -129,14 +132,15 @@ def _describe(column: Array, weights: Array) -> tuple[float, float, float, bool]
     values, which = np.unique(column, return_inverse=True)
     mass = np.bincount(which, weights).astype(np.float64)
     centre = float(quantile(values, mass, 0.5))
-    if len(values) < 3:
-        step = min(float(values[-1] - values[0]), 1e308) or np.inf
+    if len(values) < 3 and values[-1] - values[0] < WIDEST:
+        step = float(values[-1] - values[0]) or np.inf
         return centre, step, step if len(values) == 2 else 0.0, False
     distance = np.minimum(np.abs(values - centre), 1e308)
     apart = distance > 0
     level = mass[~apart].sum() / mass.sum() / 2  # the more rows are tied, the coarser the column
-    step = np.min(distance[apart & (mass > 2 - 1e-9)], initial=quantile(distance[apart], mass[apart], level))
+    step = np.min(distance[apart & (mass > 2 - 1e-9)], initial=float(quantile(distance[apart], mass[apart], level)))
     heaps = np.sort(distance[mass >= max(3, mass.sum() / 100) - 1e-9])
     if len(heaps) > 2 and heaps[0] == 0:
         step = max(step, heaps[1])
+    step = step if step < WIDEST else 1.0
     return centre, max(1.4826 * float(quantile(distance, mass, 0.5)), float(step)), float(step), True

@@ -52,7 +52,9 @@ class Suspects:
     def examine(self, rows: Array) -> tuple[Rows, Array, Array]:
         """Return each row's group, its leverage, which is at least 1, and its reach."""
         rows = _shifted(rows, self.shifts)
-        leverage, reach = np.maximum(1, self.levers.distances(rows)), self.reach.distances(rows)
+        leverage, reach = np.maximum(1, self.levers.distances(rows)), np.zeros(len(rows))
+        remote = leverage > GROSS / 4  # no other row can be gross
+        reach[remote] = self.reach.distances(rows[remote])
         members = [cut.distances(rows) > 1 for cut in self.cuts] + [rows[:, j] == at for j, at in self.heaps.items()]
         return np.select([reach > 1, *members], [self.count - 1, *range(1, self.count - 1)]), leverage, reach
 

@@ -12,17 +12,15 @@ from wdro.filtering import gap
 from wdro.filtering.crowds import CROWDED, Crowds
 from wdro.filtering.line import Line
 from wdro.filtering.odds import Odds
-from wdro.filtering.pilot import Misfits, Witnesses
+from wdro.filtering.pilot import CORE_MARGIN, Misfits, Witnesses
 from wdro.filtering.screen import OVERDRAFT
 from wdro.filtering.sketch import Units, is_stuck, quantile, sketch, tally
 from wdro.filtering.suspects import GROSS, Suspects, classes_apart
 
 SHARE = 0.35  # this share of the rows may be suspected at any contamination; those that are well predicted come back
 BEYOND_RECALL = 3.0  # features this many times as far out as gross ones stay out, however well a line predicts them
-CONVICTED = 0.15
-SHORT = 0.45
-PASS = 0.3
-GN = False
+PASS = 0.3  # a group is predicted if a smaller share of it than this is mispredicted
+CONVICTED, SHORT = 0.15, 0.45  # it levels off if smaller shares than these miss the trend by far, and at all
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Trial:
         groups, leverage, reach = self.suspects.examine(rows)
         scores = reach / (BEYOND_RECALL if numeric else 1)
         for misfit, end in zip(_misfits(self.pilots, rows, groups, leverage), self.tail_ends, strict=True):
-            core = np.maximum(misfit.core, misfit.plain / max(end, 1.15))
+            core = np.maximum(misfit.core, misfit.plain / max(end, CORE_MARGIN))
             doubtful = np.flatnonzero((groups == 0) & (misfit.crowded > 1) & (core <= 1))
             crowded = doubtful[self.crowds.discounts(raw[doubtful]) < CROWDED]
             core[crowded] = misfit.crowded[crowded]
@@ -85,9 +83,10 @@ def _survey(
     units = Units.of(raw, weights, perturbation, labels)
     rows = units.standardise(raw)
     suspects = Suspects.of(rows, weights, units, features, share, {})
-    groups, leverage, reach = suspects.examine(rows)
+    groups, _, reach = suspects.examine(rows)
     targets = np.abs(rows[:, features:]).max(axis=1)
-    tame = (reach <= 1) & (targets <= GROSS * max(1, quantile(targets, weights * (groups == 0), 0.99)))
+    farthest = GROSS * max(1.0, float(quantile(targets, weights * (groups == 0), 0.99)))
+    tame = (reach <= 1) & (targets <= farthest)
     crowds = Crowds.of(raw[tame], weights[tame], units)
     discounts = crowds.discounts(raw)
     discounted, crowded = weights * discounts, np.average(discounts < CROWDED, weights=weights)
@@ -112,7 +111,7 @@ def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> Mas
 
     levels_off = (share_of(worst.excused > 1) < CONVICTED) & (labels | (share_of(worst.excused > 0.06) < SHORT))
     natural = (levels_off | (share_of(worst.suspect > 1) < PASS)) & (share_of(crowded) < 0.5)
-    return np.append(natural[:-1], GN and levels_off[-1] and not labels)
+    return np.append(natural[:-1], False)
 
 
 def _is_heaped(target: Array, weights: Array, contamination: float) -> bool:
