@@ -48,8 +48,8 @@ class _Pilot:
         parts = [part.thinned(ROWS_PER_COLUMN * (len(part.columns) + 25)) for part in self._parts]
         features = [part.features(self.x) for part in parts]
         for count in range(20):
-            halves = (_smallest(part.outer.margin(f), len(part) // 2) for part, f in zip(parts, features, strict=True))
-            self._widths = list(map(min, self._widths, halves))
+            halves = [_half_width(part.outer.margin(f)) for part, f in zip(parts, features, strict=True)]
+            self._widths = [min(old, new or 1.0) for old, new in zip(self._widths, halves, strict=True)]
             self.x, features, settled = self._step(parts, features, self.x, feasible=count > 0)
             if settled:
                 break
@@ -124,6 +124,13 @@ class _Pilot:
 
 def _last_band(part: Part) -> int:
     return 3 * len(part.columns) // 2 + 8
+
+
+def _half_width(margins: Array) -> float:
+    """The median margin; less if the rows huddle on one side of the kink, where too wide a band would hold them."""
+    ranks = [len(margins) // 4, len(margins) // 2, 3 * len(margins) // 4]
+    low, middle, high = np.partition(margins, ranks)[ranks]
+    return float(min(middle, 3 * (high - low) or middle) * (middle > 1e-9))
 
 
 def _smallest(values: Array, rank: int) -> float:

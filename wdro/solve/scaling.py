@@ -42,7 +42,8 @@ class Entries:
         relief = self._size * scales[self._column] * ~self._tightens
         cheapest = (relief > 0) & (relief == _largest(self._block, relief, self._count)[self._block])
         pushed = _largest(self._column, limits / self._size * cheapest, len(scales))
-        ceiling = np.where(free & (by_cost > 0), np.maximum(1e4 * by_cost, pushed), np.inf)
+        costly = free & (by_cost > 0)
+        ceiling = np.where(costly, np.maximum(10 * costly.sum() * by_cost, pushed), np.inf)
         for seeds in (0 * forced, forced, whole):
             while (unknown := scales == 0).any():
                 scales = np.where(unknown, self._sweep(scales, seeds, limits), scales)

@@ -85,7 +85,7 @@ class Search:
         for unit in (geometry.margin(x), 0):
             with contextlib.suppress(WdroError):
                 attempt = self._attempt(geometry.frame(x, unit), "cold")
-                if attempt.gap <= 1e-4 * abs(attempt.objective):
+                if attempt.gap <= 1e-4 * max(abs(attempt.objective), self._first_unit / 100):
                     return attempt
         if isinstance(failure, InfeasibleError):
             raise SolverError("the constraints can be met, but only just; loosen them a little")
