@@ -65,8 +65,8 @@ BALLS = {
 def solve(loss, ball):
     """The 2023 ball gets one plain conic solve, with none of the checks that `Problem.solve` spends time on."""
     problem = wdro.Problem(loss, ball)
-    if isinstance(ball, wdro.OutlierRobustBall):  # cvxpy's default backend takes 20 GB on the largest task
-        return problem.to_cvxpy().solve(cp.CLARABEL, canon_backend="SCIPY")
+    if isinstance(ball, wdro.OutlierRobustBall):
+        return problem.to_cvxpy().solve(cp.CLARABEL)
     return problem.solve()
 
 

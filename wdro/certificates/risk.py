@@ -23,7 +23,7 @@ ROUNDING = 1e-15  # of a covariance; a residual's variance is a difference of it
 
 
 def risk_bound(frozen: Loss, error: Error, law: tuple[Array, Array], confidence: float, tails: Tails | None) -> float:
-    """Bound the true mean of a loss whose terms are Lipschitz or squared, given the law of its value on the kept rows."""
+    """Bound the true mean of a loss whose terms are Lipschitz or squared, given its law on the kept rows."""
     data, squares = error.data, [term for term in frozen.terms if is_square(term)]
     rows, share = data.distribution, hidden_part(data)
     if squares:
