@@ -48,7 +48,7 @@ class Partitioned(Samples):
         self.weights = da.ones(len(table), chunks=table.chunks[:1])
         self._table = self._lazily(_finite, table.shape[1:])
         if weights is not None:
-            self.weights = self._checked(weights)
+            self.weights = self.checked_weights(weights)
 
     def __len__(self) -> int:
         """The number of rows of positive weight."""
@@ -173,14 +173,16 @@ class Partitioned(Samples):
             raise ValueError(f"expected one entry for each of {len(self._table):,} rows, not shape {array.shape}")
         return array.rechunk({0: self._table.chunks[0]})
 
-    def _checked(self, weights: Any) -> Any:
+    def checked_weights(self, weights: Any) -> Any:
         weights = self._aligned(weights).astype(np.float64)
         if weights.ndim != 1:
             raise ValueError(f"weights must hold one number for each row, not shape {weights.shape}")
         bad = ~(np.isfinite(weights) & (weights >= 0))
         any_bad, first, any_positive = da.compute(bad.any(), bad.argmax(), (weights > 0).any())
         if any_bad:
-            raise ValueError(f"weights must be finite and non-negative, but weights[{first}] is {float(weights[first])}")
+            raise ValueError(
+                f"weights must be finite and non-negative, but weights[{first}] is {float(weights[first])}"
+            )
         if not any_positive:
             raise ValueError("weights are all zero; at least one row needs a positive weight")
         return weights
@@ -193,11 +195,10 @@ class Partitioned(Samples):
         return da.blockwise(make, "i", *inputs, concatenate=True, meta=np.empty(0, object), name=_name("block"))
 
     def _lazily(self, function: Callable[[Block], Array], shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
-        def on_any(block: Block) -> Array:
-            return function(block) if len(block) else np.zeros((0, *shape), dtype)
-
         axes, meta = dict(zip("j", shape, strict=False)), np.empty((0, *shape), dtype)
-        return da.blockwise(on_any, "i" + "".join(axes), self._blocks(), "i", new_axes=axes, meta=meta, name=_name("rows"))
+        return da.blockwise(
+            function, "i" + "".join(axes), self._blocks(), "i", new_axes=axes, meta=meta, name=_name("rows")
+        )
 
 
 class Block(Samples):
@@ -251,12 +252,14 @@ def needs_every_row() -> UnsupportedError:
 
 
 def as_array(values: Any) -> Any:
-    """A Dask array whose blocks have known lengths, which may take a pass to count."""
+    """A Dask array whose blocks are not empty and have known lengths, which may take a pass to count."""
     if hasattr(values, "to_dask_array"):
-        return values.to_dask_array(lengths=True)
-    if not is_dask(values):
-        return da.from_array(np.asarray(values), name=False)
-    return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
+        array = values.optimize().to_dask_array(lengths=True)  # optimising may join partitions, so it comes first
+    elif is_dask(values):
+        array = values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
+    else:
+        array = da.from_array(np.asarray(values), name=False)
+    return array.rechunk({0: tuple(filter(None, array.chunks[0]))}) if array.ndim and array.size else array
 
 
 def _name(prefix: str) -> str:

@@ -55,7 +55,7 @@ class Samples:
         if self.values.ndim != 2 or 0 in self.values.shape:
             raise ValueError(f"samples must have at least one row and one column, not shape {self.values.shape}")
         self._require_finite()
-        self.weights: Array = np.ones(len(self)) if weights is None else self._checked(weights)
+        self.weights: Array = np.ones(len(self)) if weights is None else self.checked_weights(weights)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -209,7 +209,9 @@ class Samples:
                 cell = "NaN" if np.isnan(block[row, column]) else "infinite"
                 raise ValueError(f"samples must be finite, but {self.cell_name(rows.start + row, column)} is {cell}")
 
-    def _checked(self, weights: Any) -> Array:
+    def checked_weights(self, weights: Any) -> Array:
+        if is_dask(weights):
+            raise TypeError("the weights are a Dask collection but the rows are not; call .compute() on the weights")
         checked = checks.numbers(weights, "weights", nonnegative=True)
         if checked.shape != (len(self),):
             raise ValueError(f"weights must hold one number for each of {len(self)} rows, not shape {checked.shape}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,6 +19,13 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self._reasons(row)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What is known of each row of a Dask collection lives on its cluster, and is not stored."""
+        state = dict(super().__getstate__())
+        if is_dask(state.get("inlier_mask_")):
+            del state["inlier_mask_"], state["outlier_scores_"], state["_reasons"]
+        return state
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -28,23 +34,29 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
     def _features(self, X: Any, reset: bool) -> Samples:
         """Check the features by scikit-learn's rules, but let `Samples` name the place of a bad cell."""
         if is_dask(X):
-            features = Samples(X)
-            if X.ndim != 2:
-                raise ValueError("X must have two dimensions; for a single feature, pass X[:, None]")
-            validate_data(
-                self, pd.DataFrame(columns=features.columns or range(features.dim)), reset=reset, skip_check_array=True
-            )
-            return features
+            return self._partitioned(X, reset)
         if hasattr(X, "iloc") and any(kind.kind not in "biuf" for kind in np.ravel(X.dtypes)):
             Samples(X)
         values = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
         return Samples(X if hasattr(X, "iloc") else values, copy=False)
 
+    def _partitioned(self, X: Any, reset: bool) -> Samples:
+        """scikit-learn would load a Dask collection, so it sees only the columns."""
+        import pandas as pd
+
+        if X.ndim != 2:
+            raise ValueError(f"X must have two dimensions, not {X.ndim}; for a single feature, pass X[:, None]")
+        features = Samples(X)
+        header = pd.DataFrame(columns=list(features.columns or range(features.dim)))
+        validate_data(self, header, reset=reset, skip_check_array=True)
+        return features
+
     def _table(self, features: Samples, targets: Samples | None, names: list[Any], sample_weight: Any) -> Samples:
         """Join features, targets and weights, under the columns' names."""
-        if np.isscalar(sample_weight):
-            sample_weight = np.full_like(features.weights, sample_weight)
-        weights = features.weights if sample_weight is None else features.checked_weights(sample_weight)
+        weights = features.weights
+        if sample_weight is not None:
+            given = sample_weight if is_dask(sample_weight) else np.asarray(sample_weight)
+            weights = features.checked_weights(given if given.ndim else weights * given)
         table = (features if targets is None else features.joined(targets)).reweighted(weights)
         table.columns = [*getattr(self, "feature_names_in_", range(features.dim)), *names]
         return table

@@ -117,7 +117,8 @@ def _chances(scores: Array) -> Array:
 
 
 def _class_weights(count: int, rows: Samples) -> Array:
-    return np.bincount(rows.map_rows(lambda block: block[:, -1]).astype(np.intp), rows.weights, count).astype(float)
+    codes = rows.with_values(rows.values[:, -1:]).dense()[:, 0]
+    return np.bincount(codes.astype(np.intp), rows.weights, count).astype(float)
 
 
 def _encoded_in_blocks(y: Any) -> tuple[Any, Any]:
@@ -128,9 +129,7 @@ def _encoded_in_blocks(y: Any) -> tuple[Any, Any]:
     if labels.shape[1:] not in ((), (1,)):
         raise ValueError(f"y must be one column of labels, not of shape {labels.shape}")
     labels = labels.ravel()
-    classes = np.unique(
-        labels.map_blocks(lambda block: _encoded(block)[0] if len(block) else block, meta=labels).compute()
-    )
+    classes = np.unique(labels.map_blocks(lambda block: _encoded(block)[0], meta=labels).compute())
     return classes, labels.map_blocks(classes.searchsorted, dtype=np.intp)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from wdro.checks import Array
+from wdro.distribution import Samples
 from wdro.estimators.base import FilteringEstimator
 from wdro.filtering import Filtered, w2project
 
@@ -56,20 +58,19 @@ class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
         self.error_bound_ = data.error_bound()
         self._scorer, self._boundary = data.scorer, _boundary(data)
         level = max(0.0, 1 - data.contamination - 2 / table.size)
-        self.offset_ = -min(
-            float(np.quantile(data.scores, level, weights=table.weights, method="inverted_cdf")), self._boundary
-        )
+        scores, weights = (data.scores, table.weights) if table.in_memory else table.law(partial(_scores, data.scorer))
+        self.offset_ = -min(float(np.quantile(scores, level, weights=weights, method="inverted_cdf")), self._boundary)
         self._record(data)
         return self
 
-    def score_samples(self, X: Any) -> Array:
+    def score_samples(self, X: Any) -> Any:
         """How ordinary each row is; the lower, the more outlying."""
         check_is_fitted(self)
         assert self._scorer is not None
         scores = self._features(X, reset=False).map_rows(self._scorer)
-        return np.asarray(np.maximum(-scores, self.offset_) - np.maximum(scores - self._boundary, 0))
+        return np.maximum(-scores, self.offset_) - np.maximum(scores - self._boundary, 0)
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any) -> Any:
         """Negative for outliers."""
         return self.score_samples(X) - self.offset_
 
@@ -80,8 +81,14 @@ class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
 
 def _boundary(data: Filtered) -> float:
     """The score above which a row is flagged."""
-    kept = data.scores[data.kept & (data.source.weights > 0)]
-    nearer = kept[kept < kept.max() * (1 - 1e-9)]
-    if data.contamination and not data.removed_share and kept.max() <= 1 and len(nearer):
-        return float(kept.max() + nearer.max()) / 2
-    return max(1.0, float(kept.max()) * (1 + 1e-12))
+    kept = np.where(data.kept & (data.source.weights > 0), data.scores, -1)
+    top = float(kept.max())
+    if data.contamination and not data.removed_share and top <= 1:
+        nearer = float(np.where(kept < top * (1 - 1e-9), kept, -1).max())
+        if nearer >= 0:
+            return (top + nearer) / 2
+    return max(1.0, top * (1 + 1e-12))
+
+
+def _scores(scorer: Any, rows: Samples) -> Array:
+    return rows.map_rows(scorer)

@@ -125,6 +125,6 @@ def _deviation(data: Filtered) -> float:
     task, rows = Task(losses.regression, data), data.distribution
     fit = task.fit(task.radius("auto", None))
     errors, chances = rows.law(losses.regression(fit.coef, fit.intercept).on_samples)
-    median = float(np.quantile(errors, 0.5, weights=rows.weights, method="inverted_cdf"))
+    median = float(np.quantile(errors, 0.5, weights=rows.weights if rows.in_memory else chances, method="inverted_cdf"))
     spread = float(np.sqrt(rows.covariance[-1, -1]))
     return max(1.4826 * median, 1e-3 * spread) if spread > 1e-14 * abs(rows.mean[-1]) else 1.0

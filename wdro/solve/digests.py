@@ -24,7 +24,7 @@ CLOSEST = 1e-7  # in typical margins: any row nearer a kink than this counts as 
 class Probe:
     """A term at one decision: outer(`coefficients` @ (u, 1)), where u holds its columns, standardised.
 
-    `whiten` decorrelates u, and `unit` is the margin of a typical row.
+    `whiten` decorrelates u, `unit` is the margin of a typical row, and `count` is the number of all the rows.
     """
 
     outer: Outer
@@ -34,6 +34,7 @@ class Probe:
     whiten: Array
     coefficients: Array
     unit: float
+    count: int
     seed: int
 
     def __call__(self, block: Samples) -> Kinks | Curvature:
@@ -42,7 +43,10 @@ class Probe:
         features = self.coefficients[:, :-1] @ standard.T + self.coefficients[:, -1:]
         value = float(self.outer.value(features) @ rows.weights)
         if isinstance(self.outer, Max):
-            return Kinks(value, rows, *self._ranked(self.outer, standard, features)).condensed()
+            groups, importance, priority = self._ranked(self.outer, standard, features)
+            # Distinct rows below this cutoff have next to no chance against all the blocks, and so need not travel.
+            cutoff = 2 * self.count / _capacity(rows) * (len(np.unique(priority)) > len(rows) / 2)
+            return Kinks(value, rows, groups, importance, priority, cutoff).condensed()
         size = self.coefficients.size
         part = Part(self.outer, rows.with_values(standard), np.eye(size), np.zeros(size), np.arange(size))
         model = Model([part], [features], [CLOSEST * self.unit], size)
@@ -86,7 +90,7 @@ class Kinks:
         return replace(both, cutoff=max(self.cutoff, other.cutoff)).condensed()
 
     def condensed(self) -> Kinks:
-        size, levels = min(ROWS + ROWS_PER_COLUMN * self.rows.dim, MOST_ROWS), np.unique(self.priority)
+        size, levels = _capacity(self.rows), np.unique(self.priority)
         cutoff = max(self.cutoff, float(levels[-size - 1]) if len(levels) > size else 0.0)
         alone = self.priority > cutoff
         _, which = np.unique(np.where(alone, -self.priority, self.groups), return_inverse=True)
@@ -114,3 +118,7 @@ class Curvature:
 
     def __add__(self, other: Curvature) -> Curvature:
         return Curvature(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
+
+
+def _capacity(rows: Samples) -> int:
+    return min(ROWS + ROWS_PER_COLUMN * rows.dim, MOST_ROWS)

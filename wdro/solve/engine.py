@@ -55,15 +55,18 @@ def minimize(
     """
     guide = guide or loss
     if not piecewise_linear(loss.terms):
-        variables = [*loss.variables(), *(v for constraint in constraints for v in constraint.variables())]
-        whole = any(v.attributes["integer"] or v.attributes["boolean"] for v in variables)
-        if solver.name is None and not whole and loss.dim <= MANY_COLUMNS:
+        if solver.name is None and not has_integers(loss, constraints) and loss.dim <= MANY_COLUMNS:
             with contextlib.suppress(SolverError):  # Newton's method can stall where the conic form does not
                 return _minimize(loss, guide, constraints, summary, solver, near)
         kinked = tuple(term for term in loss.terms if piecewise_linear([term]))
         smooth = replace(loss, terms=tuple(term for term in loss.terms if term not in kinked))
         loss = replace(loss, terms=kinked, free=smooth.expectation(summary.samples))
     return _minimize(loss, guide, constraints, summary, solver, near)
+
+
+def has_integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> bool:
+    variables = [*loss.variables(), *(v for constraint in constraints for v in constraint.variables())]
+    return any(v.attributes["integer"] or v.attributes["boolean"] for v in variables)
 
 
 def _minimize(

@@ -19,7 +19,7 @@ import numpy as np
 
 from wdro.checks import Array
 from wdro.distribution import Samples
-from wdro.errors import SolverError, UnboundedError
+from wdro.errors import SolverError, UnboundedError, UnsupportedError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, evaluate, shaped
 from wdro.losses.joining import piecewise_linear
@@ -27,7 +27,7 @@ from wdro.losses.loss import Term
 from wdro.losses.outer import Max
 from wdro.solve.backends import DEFAULT, Solver
 from wdro.solve.digests import Curvature, Kinks, Probe
-from wdro.solve.engine import Solution, minimize
+from wdro.solve.engine import Solution, has_integers, minimize
 from wdro.solve.search import ACCEPTED, AIM
 from wdro.solve.summary import Summary, median
 
@@ -46,6 +46,11 @@ def minimize_in_passes(
     near: Values | None = None,
 ) -> Solution:
     """As `minimize`, over all of `summary.source`. A gap that does not close is reported, as cut short."""
+    if has_integers(loss, constraints) and not (loss.is_separable and piecewise_linear(loss.terms)):
+        raise UnsupportedError(  # group means would bound the other losses too weakly to branch on
+            "on a Dask collection, integer decisions need a loss that is a sum of piecewise-linear functions of single "
+            "columns, as the newsvendor's is. Call .compute() on the rows first, or drop the integers"
+        )
     try:
         first = minimize(loss, constraints, summary, guide=guide, solver=solver, near=near)
     except UnboundedError:
@@ -119,12 +124,14 @@ class _Axes:
         change[:-1, -1] = mean
         return _Axes(term, mean, deviation, whiten, term.coefficients() @ change)
 
-    def probe(self, values: Values, glimpse: Array, seed: int) -> Probe:
+    def probe(self, values: Values, summary: Summary, seed: int) -> Probe:
         term, coefficients = self.term, evaluate(self.coefficients, values)
-        features = coefficients[:, :-1] @ ((term.select(glimpse) - self.mean) / self.deviation).T + coefficients[:, -1:]
+        standard = (term.select(summary.glimpse) - self.mean) / self.deviation
+        features = coefficients[:, :-1] @ standard.T + coefficients[:, -1:]
         slight = 1e-4 * np.abs(coefficients).max(axis=1, keepdims=True)  # sets the unit where most rows fit exactly
         unit = max(float(median(term.outer.margin(features))), float(term.outer.margin(slight)[0])) or 1.0
-        return Probe(term.outer, term.columns, self.mean, self.deviation, self.whiten, coefficients, unit, seed)
+        frame = self.mean, self.deviation, self.whiten
+        return Probe(term.outer, term.columns, *frame, coefficients, unit, len(summary.source), seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +147,7 @@ class _Pass:
 
     @staticmethod
     def at(loss: Loss, axes: Sequence[_Axes], summary: Summary, values: dict[int, Array], seed: int) -> _Pass:
-        probes = [each.probe(values, summary.glimpse, seed) for each in axes]
+        probes = [each.probe(values, summary, seed) for each in axes]
         digests = summary.source.gather(lambda block: [probe(block) for probe in probes], _added)
         return _Pass(loss, values, axes, probes, digests, summary.source.total)
 
