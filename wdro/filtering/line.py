@@ -15,6 +15,7 @@ DEVIATIONS = 3.0  # a residual of this size is a misfit of 1
 TOLERANCE = 4.0  # the misfit that a central row of a large core may have; leverage lowers it, down to 1
 EDGE = 0.05  # beyond this quantile of a column, on either side, the fit is an extrapolation
 RETREAT = 0.55  # an excused row may behave as if it lay this far back from the edge towards the median
+EXCUSABLE = 20.0  # the leverage past which a row has too much pull to be excused
 BANDS = 10
 
 
@@ -31,7 +32,8 @@ class Line:
 
     @staticmethod
     def fit(data: Witnesses, target: Array, floor: float) -> Line:
-        matrix, trusted, bounded = design(data.features), data.trusted, data.bounded
+        matrix, trusted = design(data.features), data.trusted
+        bounded = data.bounded(suspects=0.01)  # enough to settle what the core leaves open, such as a rare code
         rows_per_column = np.count_nonzero(trusted) / matrix.shape[1]
 
         def spread(residual: Array) -> float:
@@ -44,7 +46,7 @@ class Line:
         variance = np.average(np.minimum(residual**2, 100), weights=trusted) + 1e-12
         ridge, residual = data.prior / variance, np.maximum(np.abs(residual), np.sqrt(variance))
         coef, residual = _median_fit(matrix, target, bounded, ridge, residual, 8)
-        for weights in [bounded] * 3 + [data.weights / data.leverage] * 2:  # suspects that fit join in the end
+        for weights in [bounded] * 6 + [data.weights / data.leverage] * 2:  # suspects that fit join in the end
             near = np.abs(residual) <= DEVIATIONS * spread(residual)
             coef, residual = _median_fit(matrix, target, weights * near, ridge, residual, 2)
         deviation = spread(residual)
@@ -66,6 +68,7 @@ class Line:
         edge = np.clip(far, low, high)
         back = (edge - far + (edge != far) * RETREAT * (middle - edge)) @ self.coef[1:]
         excused[suspects] = np.abs(error - np.clip(error, np.minimum(back, 0), np.maximum(back, 0))) / allowed[suspects]
+        excused = np.where(leverage > EXCUSABLE, np.maximum(excused, suspect), excused)
         return Misfits(plain, plain * np.minimum(1, leverage / self.tolerance) / CORE_MARGIN, strict, suspect, excused)
 
 
@@ -92,5 +95,5 @@ def _spreads(fitted: Array, residual: Array, weights: Array, deviation: float) -
         rows = which == band
         outward = residual[rows] * np.sign(band - (count - 1) / 2)
         bands.append(quantile(fitted[rows], weights[rows], 0.5))
-        spreads.append(max(deviation, float(quantile(outward, weights[rows], 0.7)) / 0.75))
+        spreads.append(max(deviation, float(quantile(outward, weights[rows], 0.7))))
     return np.array(bands), np.array(spreads)

@@ -11,6 +11,7 @@ from wdro.checks import Array, Mask
 from wdro.filtering.pilot import Misfits, Witnesses, design, gram
 
 LOG_ODDS = 2.0  # log-odds of this size against a label are a misfit of 1
+REMOTE = 4.0  # past this leverage, a row of a foreign group agrees with the fit only by chance
 TOLERANCE = 3.0  # the misfit that a central row may have; leverage lowers it
 
 
@@ -24,7 +25,7 @@ class Odds:
 
     @staticmethod
     def fit(data: Witnesses, labels: Array) -> Odds:
-        classes, matrix, weights = np.unique(labels), design(data.features), data.bounded
+        classes, matrix, weights = np.unique(labels), design(data.features), data.bounded(suspects=0)
         members, ridge = labels == classes[:, None], np.maximum(data.prior, 0.1)
         fitted = members[:1] if len(classes) == 2 else members
         coef = [_logistic_fit(matrix, 2.0 * own - 1, weights, data.leverage, ridge) for own in fitted]
@@ -39,7 +40,8 @@ class Odds:
         against = np.where(own.any(axis=1), np.minimum(*leads) / 2 / LOG_ODDS, 0)
         plain = np.maximum(against, 0)
         core = plain * leverage / TOLERANCE
-        return Misfits(plain, core, 2 * plain, np.maximum(1 + against, 0), np.maximum(plain, core))
+        suspect = np.maximum(1 + against, leverage / REMOTE)
+        return Misfits(plain, core, 2 * plain, suspect, np.maximum(plain, core))
 
 
 def _logistic_fit(matrix: Array, signs: Array, weights: Array, leverage: Array, ridge: Array) -> Array:

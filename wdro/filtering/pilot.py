@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wdro.checks import Array, Mask
+from wdro.filtering.views import moments
 
 CORE_MARGIN = 1.15  # no row of the core, unless it is in a crowd, is removed for a plain misfit below this
 
@@ -24,17 +25,17 @@ class Witnesses(NamedTuple):
     def trusted(self) -> Array:
         return np.asarray(self.weights * self.core)
 
-    @property
-    def bounded(self) -> Array:
-        """Weights under which no remote row has much pull. Suspects only settle what the core leaves open."""
-        weights = self.weights * np.where(self.core, 1, 0.01) / self.leverage**2
+    def bounded(self, suspects: float) -> Array:
+        """Weights under which no remote row has much pull, with this factor on those of the suspects."""
+        weights = self.weights * np.where(self.core, 1, suspects) / self.leverage**2
         return np.asarray(weights * self.trusted.sum() / weights.sum())
 
     @property
     def prior(self) -> Array:
         """A ridge worth one row, for the intercept and each feature. Codes get none, so that a rare one is learnt."""
-        mean = np.average(self.features, 0, self.weights)
-        return np.append(0, np.average((self.features - mean) ** 2, 0, self.weights) * self.measured)
+        overall, in_core = (moments(self.features, weights)[1].diagonal() for weights in (self.weights, self.trusted))
+        most = np.maximum(in_core, 1) * max(1.0, self.core.sum() / 10)  # suspects must not drown out the core
+        return np.append(0, np.minimum(overall, most) * self.measured)
 
 
 class Misfits(NamedTuple):

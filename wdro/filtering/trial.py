@@ -20,7 +20,8 @@ from wdro.filtering.suspects import GROSS, Suspects, classes_apart
 SHARE = 0.35  # this share of the rows may be suspected at any contamination; those that are well predicted come back
 BEYOND_RECALL = 3.0  # features this many times as far out as gross ones stay out, however well a line predicts them
 PASS = 0.3  # a group is predicted if a smaller share of it than this is mispredicted
-CONVICTED, SHORT = 0.15, 0.45  # it levels off if smaller shares than these miss the trend by far, and at all
+PASS_LABELS = 0.15  # the same for classes
+SHORT = 0.45  # it levels off if a smaller share than this of its excusable rows falls short of the trend
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,13 @@ def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> Mas
     def share_of(rows: Mask) -> Array:
         return np.asarray(members @ rows / np.maximum(members.sum(axis=1), gap.TINY))
 
-    levels_off = (share_of(worst.excused > 1) < CONVICTED) & (labels | (share_of(worst.excused > 0.06) < SHORT))
-    natural = (levels_off | (share_of(worst.suspect > 1) < PASS)) & (share_of(crowded) < 0.5)
+    if labels:
+        natural = share_of(worst.plain > 1) < PASS_LABELS
+    else:
+        guilty = share_of(worst.excused > 1)
+        levels_off = (guilty < 1 - PASS) & (share_of(worst.excused > 0.06) - guilty < SHORT * (1 - guilty))
+        natural = levels_off | (share_of(worst.suspect > 1) < PASS)
+    natural &= share_of(crowded) < 0.5
     return np.append(natural[:-1], False)
 
 
