@@ -54,7 +54,9 @@ class Case:
         self.order = rng.choice([1, 1, 2, np.inf]) if kinked else 2 if self.family == "squared" else 1
         self.norm, self.radius = rng.choice([1, 2, 2, np.inf]), rng.choice([0, 1e-4, 0.02, 0.3, 3.0])
         self.radius = self.radius or 0.01 * (self.family == "logistic")  # separable labels have no minimiser
-        self.boxed = kinked and not self.labelled and self.n <= 150 and self.d <= 4 and rng.random() < 0.3
+        self.support = "none"
+        if kinked and not self.labelled and self.n <= 150 and self.d <= 4 and rng.random() < 0.4:
+            self.support = rng.choice(["box", "box", "polyhedron", "ellipsoid"]) if self.n <= 40 else "box"
         self.limit = rng.choice(["none", "budget", "equation", "ball", "bounds"])
         self.costs = rng.uniform(0.5, 5, (2, self.d))
 
@@ -77,6 +79,15 @@ class Case:
         y = x @ rng.normal(size=(d, self.targets)) + (self.shape != "exact") * rng.standard_t(3, (n, self.targets))
         y = np.where(y > 0, 1.0, -1.0) if self.labelled else np.round(y) if self.shape == "tied" else y
         return np.round(np.hstack([x, y]) * 2**16) / 2**16 if self.shape != "exact" else np.hstack([x, y])
+
+    def _region(self, size, shift):
+        low, high = self.rows.min(axis=0) - 0.25, self.rows.max(axis=0) + 0.5
+        if self.support == "polyhedron":
+            faces = np.vstack([np.ones(len(size)), -np.eye(len(size))]) / size
+            return wdro.Polyhedron(faces, np.append(self.rows.sum(axis=1).max() + 0.5, -low) + faces @ shift)
+        if self.support == "ellipsoid":
+            return wdro.Ellipsoid((low + high) / 2 * size + shift, np.diag(((high - low) * size) ** 2), 1.25)
+        return wdro.Box(low * size + shift, high * size + shift) if self.support == "box" else None
 
     def hostile_units(self):
         """Powers of two, so that the twin is the same problem to the last bit wherever the rows allow."""
@@ -127,14 +138,13 @@ class Case:
         shuffle = self.rng.permutation(self.n) if hostile else np.arange(self.n)
         metric = units.distance / size
         metric[-1] = np.inf if self.labelled else metric[-1]
-        ends = (self.rows.min(axis=0) - 0.25) * size + shift, (self.rows.max(axis=0) + 0.5) * size + shift
         ball = wdro.WassersteinBall(
             wdro.Samples((self.rows * size + shift)[shuffle], self.weights[shuffle]),
             self.radius * units.distance,
             order=self.order,
             norm=self.norm,
             metric=metric,
-            support=wdro.Box(*ends) if self.boxed else None,
+            support=self._region(size, shift),
         )
         return wdro.Problem(units.loss * loss, ball, constraints), units.loss * factor, decision
 
@@ -152,11 +162,11 @@ def check(seed):
     hostile, factor, decision = case.build(case.hostile_units())
     try:
         result = hostile.solve()
+        for variable, value in zip(sorted(friendly.loss.variables(), key=lambda v: v.id), decision, strict=False):
+            variable.value = variable.project(result[value])
+        achieved = wdro.worst_case(friendly.loss, friendly.ball).value
     except wdro.WdroError:
         return "refused"
-    for variable, value in zip(sorted(friendly.loss.variables(), key=lambda v: v.id), decision, strict=False):
-        variable.value = variable.project(result[value])
-    achieved = wdro.worst_case(friendly.loss, friendly.ball).value
     breach = max((np.max(constraint.violation()) for constraint in friendly.constraints), default=0)
     tolerance = 1e-6 * max(1, abs(best))
     if achieved > best + tolerance or abs(result.value / factor - achieved) > tolerance or breach > 1e-6:

@@ -1,7 +1,7 @@
 """The code in the manual and in the docstrings runs, and the package holds what it says."""
 
 import doctest
-import importlib
+import importlib.util
 import pkgutil
 import re
 import subprocess
@@ -14,6 +14,7 @@ import pytest
 import wdro
 
 ROOT = Path(__file__).parents[1]
+NEEDS = {"wdro.transport.gan": "torch", "wdro.distribution.partitioned": "dask"}
 BLOCKS = {
     page.name: blocks
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,7 +34,7 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 
 def test_the_examples_in_docstrings():
     names = [module.name for module in pkgutil.walk_packages(wdro.__path__, "wdro.") if module.name != "wdro.__main__"]
-    modules = [importlib.import_module(name) for name in names if not name.endswith(".gan")]  # which needs torch
+    modules = [importlib.import_module(name) for name in names if importlib.util.find_spec(NEEDS.get(name, "wdro"))]
     results = [doctest.testmod(module, optionflags=doctest.ELLIPSIS) for module in modules]
     assert sum(result.attempted for result in results) > 50
     assert not any(result.failed for result in results)

@@ -34,8 +34,12 @@ def trace(f: Callable[[cp.Expression], cp.Expression], dim: int) -> Loss:
         raise ValueError(f"the function must return one scalar cvxpy expression, not {got}")
     loss = _Tracer(z).loss(expression, np.ones(expression.shape))
     kinked = [term for term in loss.terms if term.outer is not LINEAR]
-    if kinked and all(len(term.columns) == 1 for term in kinked):  # a linear term must not tie separate columns together
-        return replace(loss, terms=(*kinked, *(t for term in loss.terms if term.outer is LINEAR for t in _by_column(term))))
+    if kinked and all(
+        len(term.columns) == 1 for term in kinked
+    ):  # a linear term must not tie separate columns together
+        return replace(
+            loss, terms=(*kinked, *(t for term in loss.terms if term.outer is LINEAR for t in _by_column(term)))
+        )
     return loss
 
 
@@ -96,7 +100,9 @@ class _Tracer:
             entries = np.moveaxis(places.reshape(arguments[0].shape), axis, -1).reshape(atom.size, -1)
         else:
             entries = places[None]
-        used = [(outer(entries.shape[1]).scaled(sign * w), e.tolist()) for w, e in zip(weights, entries, strict=True) if w]
+        used = [
+            (outer(entries.shape[1]).scaled(sign * w), e.tolist()) for w, e in zip(weights, entries, strict=True) if w
+        ]
         if is_biaffine(flat, self._z):
             features = Features(flat, self._z)
             return [features.term(*term) for term in used]
@@ -109,7 +115,9 @@ class _Tracer:
         argument, power = atom.args[:1], getattr(atom, "p", None)
         power = getattr(power, "value", power)
         if isinstance(atom, cp.maximum | cp.minimum):
-            return [a + np.zeros(atom.shape) for a in atom.args], lambda m: Max(np.eye(m))
+            return [
+                a if a.shape == atom.shape else cp.multiply(np.ones(atom.shape), a) for a in atom.args
+            ], lambda m: Max(np.eye(m))
         if isinstance(atom, cp.max | cp.min):
             return argument, lambda m: Max(np.eye(m))
         if isinstance(atom, cp.abs):

@@ -49,6 +49,11 @@ class RowMultipliers(ByResponses):
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         if moves_by_column(loss, ball):
             return super().worst_case(loss, ball, minimize)
+        assert ball.support is not None
+        free = super().worst_case(loss, ball.but(support=None), minimize)
+        points = loss.lift(ball.center.with_values(free.points, free.weights)).values
+        if not ball.support.breach(points[:, : loss.dim - loss.labelled]):
+            return free
         still = Plan.still(loss.lift(ball.center))
         if ball.size * steepest_move(loss, ball.metric)[0] <= 1e-8 * still.weights @ np.abs(
             loss.on_lifted(still.points)

@@ -25,6 +25,7 @@ PATHS: tuple[dict[str, Any], ...] = (
     {"tolerance": 1e-9, "max_step_fraction": 0.85},
     {"tolerance": 1e-8, "equilibrate_enable": True},
 )
+QUICK = {"tolerance": 1e-10, "iterative_refinement_max_iter": 1}  # tried first where dense rows make each step dear
 BREACH = 1e-7  # the largest relative violation of a constraint that is accepted
 MAGNIFICATION = 1e3  # branch-and-bound solvers have absolute tolerances near 1e-6, so they get larger numbers
 MAX_INTEGERS = 100_000
@@ -80,7 +81,8 @@ def _objective_size(program: Conic) -> float:
 
 def _continuous(program: Conic, solver: Solver) -> Answer:
     own, answers = solver.name in (None, "CLARABEL"), []
-    for path in PATHS if own else PATHS[:1]:
+    dense = program.matrix.nnz > max(5000, 10 * len(program.bound))
+    for path in (*[QUICK] * dense, *PATHS) if own else PATHS[:1]:
         x, slack, duals = (
             by_clarabel(program, time_limit=solver.seconds, **path) if own else continuous_by(str(solver.name), program)
         )

@@ -71,7 +71,14 @@ class Geometry:
 
     def margin(self, x: Array, nudged: bool = False) -> float:
         """The margin of a typical row at x, perhaps after the adversary's nudge, summed over the guides."""
-        return sum(self.term_margin(guide, x, nudged) for guide in self._guides)
+        margin = sum(self.term_margin(guide, x, nudged) for guide in self._guides)
+        if not any(guide.jacobian.nnz for guide in self._guides):  # a decision once made leaves rows on its kinks
+            for guide in self._guides:
+                widths = (self.summary.spread + self.summary.reach)[guide.term.columns]
+                margin += guide.term.outer.steepness(1.0) * float(
+                    (np.abs(guide.coefficients(x)[:, :-1]) @ widths).max()
+                )
+        return margin
 
     def term_margin(self, reading: Reading, x: Array, nudged: bool = False) -> float:
         rows = self.summary.glimpse + self.summary.reach if nudged else self.summary.glimpse

@@ -22,7 +22,7 @@ TOLERANCE = 1e-10
 
 
 def working_set_size(part: Part) -> int:
-    return 3 * len(part.columns) + 20
+    return 2 * len(part.columns) + 20
 
 
 def group_far_rows(outer: Max, features: Array, kept: int, graded: bool = False) -> Rows:

@@ -123,7 +123,7 @@ class _Pilot:
 
 
 def _last_band(part: Part) -> int:
-    return 3 * len(part.columns) // 2 + 8
+    return 6 * len(part.columns) // 5 + 8
 
 
 def _half_width(margins: Array) -> float:
