@@ -25,6 +25,7 @@ def test_at_radius_zero_it_is_logistic_regression_on_the_kept_rows():
 
 
 @pytest.mark.parametrize("radius", ["auto", "certified", "cv", 0.01])
+@pytest.mark.filterwarnings("ignore:at a radius of")
 def test_the_certificate_holds_for_every_radius(radius):
     model, (X, y) = WassersteinClassifier(radius=radius).fit(*classes()), classes(20_000, seed=1, bad=0)
     risk, best = log_loss(y, model.predict_proba(X)), np.logaddexp(0, (1 - 2 * y) * (X @ [2, -1, 0])).mean()
@@ -55,3 +56,10 @@ def test_a_rare_class_is_still_predicted():
     X[rare, 0] += 5
     X[-150:, 0] = 9999
     assert WassersteinClassifier().fit(X, rare).predict(X[rare]).mean() > 0.85
+
+
+@pytest.mark.parametrize(("loss", "radius"), [("logistic", 0.5), ("hinge", 1.0)])
+def test_a_radius_that_leaves_only_a_constant_is_reported(loss, radius):
+    with pytest.warns(UserWarning, match="best classifier is a constant"):
+        model = WassersteinClassifier(loss=loss, radius=radius).fit(*classes())
+    np.testing.assert_allclose(model.coef_, 0, atol=1e-5)

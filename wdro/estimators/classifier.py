@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from functools import partial
 from typing import Any, Self
 
@@ -15,14 +16,15 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 from wdro import losses
 from wdro.checks import Array
 from wdro.distribution import Samples, is_dask
-from wdro.estimators.base import FilteringEstimator, check_fit, linear_scores
+from wdro.estimators.base import FilteringEstimator, ScoredInMemory, check_fit, linear_scores
 from wdro.estimators.linear import Predictors, Task, with_target
 from wdro.filtering import w2project
 
 LOSSES = {"logistic": losses.logistic, "hinge": losses.hinge}
+FLAT_FROM = {"logistic": 0.5, "hinge": 1.0}  # no whitened feature lowers the loss faster than this
 
 
-class WassersteinClassifier(ClassifierMixin, FilteringEstimator):  # type: ignore[misc]
+class WassersteinClassifier(ScoredInMemory, ClassifierMixin, FilteringEstimator):  # type: ignore[misc]
     """A linear classifier that removes the outliers, and hedges against what may be wrong with the other rows.
 
     With more than two classes, each is fitted against the rest, and the certificate covers the sum of their losses.
@@ -88,6 +90,9 @@ class WassersteinClassifier(ClassifierMixin, FilteringEstimator):  # type: ignor
 
         positives = present[1:] if len(present) == 2 else present
         fits = Predictors([partial(task, code) for code in positives], self.radius, self.random_state)
+        if fits.radius.max() >= FLAT_FROM[self.loss]:
+            message = f"at a radius of {fits.radius.max():.3g}, the best classifier is a constant; use radius='auto'"
+            warnings.warn(f"{message}, which is certified too", stacklevel=2)
         self.classes_, self.coef_, self.intercept_ = classes[present], fits.coef, fits.intercept
         self.radius_, self.certificate_ = fits.radius, fits.certificate
         self._record(data)
