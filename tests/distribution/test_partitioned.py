@@ -77,6 +77,12 @@ def test_moments_and_subsample_do_not_depend_on_the_blocks():
     assert 1300 < len(rows.subsample) < 1700
 
 
+def test_the_subsample_follows_the_weights():
+    weights = np.where(np.arange(N) < 5, 1e4, 1.0)
+    drawn = wdro.Samples(lazy(np.arange(N) < 5), weights).subsample
+    assert drawn.mean == pytest.approx(weights[:5].sum() / weights.sum(), abs=0.03)
+
+
 def test_a_law_keeps_the_mean_and_bounds_the_tails():
     values, chances = wdro.Samples(lazy(ROWS)).law(lambda rows: rows.values[:, -1])
     assert values @ chances == pytest.approx(y.mean(), rel=1e-12)
@@ -93,6 +99,7 @@ PROBLEMS = {
     "quantile": (ROWS, lambda: regression("quantile", quantile=0.99), {}),
     "huber": (ROWS, lambda: regression("huber"), {}),
     "huber, rare column": (RARE, lambda: regression("huber"), {"radius": 0}),
+    "huber, far rare column": (RARE + np.outer(RARE[:, 0], [0, 0, 0, 300]), lambda: regression("huber"), {"radius": 0}),
     "squared": (ROWS, lambda: regression("squared"), {"order": 2}),
     "two targets": (ROWS, lambda: (losses.regression(cp.Variable((2, 2)), cp.Variable(2)), []), {}),
     "hinge": (LABELLED, lambda: classification(losses.hinge), {"radius": None}),
@@ -224,6 +231,8 @@ def test_options_that_need_every_row_are_refused():
         WassersteinRegressor(radius="cv").fit(lazy(X), lazy(y))
     with pytest.raises(ValueError, match="randomized"):
         wdro.w2project(lazy(X), 0.1, scale=1, randomized=True)
+    with pytest.raises(TypeError, match="score would load"):
+        WassersteinRegressor().fit(X[:50], y[:50]).score(lazy(X), lazy(y))
     with pytest.raises(TypeError, match="X is not"):
         WassersteinRegressor().fit(X, lazy(y))
 

@@ -37,7 +37,7 @@ class Partitioned(Samples):
     def __init__(self, values: Any, weights: Any = None, *, copy: bool = True) -> None:
         values = values.to_frame() if hasattr(values, "to_frame") else values
         self.columns, self.index = list(values.columns) if hasattr(values, "columns") else None, None
-        for column, dtype in enumerate(getattr(values, "dtypes", None) if self.columns else [values.dtype]):
+        for column, dtype in enumerate([values.dtype] if self.columns is None else values.dtypes):
             if getattr(dtype, "kind", "O") not in "biuf":
                 raise TypeError(f"samples must be real numbers, but {self.column_name(column)} holds {dtype}")
         table = as_array(values.astype(np.float64))
@@ -69,7 +69,7 @@ class Partitioned(Samples):
 
     @property
     def subsample(self) -> Samples:
-        """Rows drawn at random from all the blocks, the same however the table is cut. A small table gives all."""
+        """Rows drawn by weight from all the blocks, the same however the table is cut. A small table gives all."""
         return self._survey.subsample
 
     @property
@@ -81,7 +81,7 @@ class Partitioned(Samples):
         return self._survey.covariance
 
     @property
-    def values(self) -> NoReturn:  # type: ignore[override]
+    def values(self) -> NoReturn:
         raise needs_every_row()
 
     @property
@@ -117,7 +117,7 @@ class Partitioned(Samples):
         def on_weighted(block: Block) -> Array:
             values, rows = np.zeros_like(block.values), block.weights > 0
             values[rows] = function(block.take(rows)).values
-            return values
+            return np.asarray(values)
 
         return self.with_values(self._lazily(on_weighted, (self.dim,)))
 
@@ -162,7 +162,7 @@ class Partitioned(Samples):
 
     @cached_property
     def _survey(self) -> Survey:
-        survey = self.gather(partial(Survey.of, SUBSAMPLE / len(self)))
+        survey = self.gather(partial(Survey.of, SUBSAMPLE / self.total if len(self) > SUBSAMPLE else None))
         survey.subsample.columns = self.columns
         return survey
 
@@ -229,11 +229,15 @@ class Survey:
     subsample: Samples
 
     @staticmethod
-    def of(rate: float, block: Samples) -> Survey:
-        drawn = grid.uniform(block.index + 1) <= rate
+    def of(rate: float | None, block: Samples) -> Survey:
+        """Draw each row with a chance of `rate` times its weight, or without a rate, take them all."""
+        subsample = block.reweighted(block.weights)
+        if rate is not None:
+            drawn = grid.uniform(block.index + 1) <= rate * block.weights
+            subsample = block.with_values(block.values[drawn], np.maximum(rate * block.weights[drawn], 1))
         with np.errstate(over="ignore", invalid="ignore"):
             moments = block.mean, block.covariance
-        return Survey(block.total, *moments, block.with_values(block.values[drawn], block.weights[drawn]))
+        return Survey(block.total, *moments, subsample)
 
     def __add__(self, other: Survey) -> Survey:
         share, first, second = other.total / (self.total + other.total), self.subsample, other.subsample

@@ -65,6 +65,14 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
         self.inlier_mask_, self.outlier_scores_, self._reasons = data.kept, data.scores, data.reasons
 
 
+class ScoredInMemory:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """scikit-learn's score, which takes every prediction to one machine and so no Dask collection."""
+        if is_dask(X) or is_dask(y):
+            raise TypeError("score would load a Dask collection; call .compute() on it, or compare predict(X) with y")
+        return float(super().score(X, y, sample_weight=sample_weight))  # type: ignore[misc]
+
+
 def check_fit(features: Samples, y: Any, radius: float | str) -> None:
     """Refuse what would bring the rows of a Dask collection to one machine."""
     if features.in_memory and is_dask(y):

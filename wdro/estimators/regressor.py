@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from wdro import checks, losses
 from wdro.checks import Array
 from wdro.distribution import Samples, is_dask
-from wdro.estimators.base import FilteringEstimator, check_fit, linear_scores
+from wdro.estimators.base import FilteringEstimator, ScoredInMemory, check_fit, linear_scores
 from wdro.estimators.linear import Predictors, Task, with_target
 from wdro.filtering import Filtered, w2project
 
 LOSSES = ("absolute", "quantile", "huber", "squared")
 
 
-class WassersteinRegressor(MultiOutputMixin, RegressorMixin, FilteringEstimator):  # type: ignore[misc]
+class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, FilteringEstimator):  # type: ignore[misc]
     """Linear regression that removes the outliers, and hedges against what may be wrong with the other rows.
 
     Parameters

@@ -6,6 +6,7 @@ The workers get numbers only. Each digest of a block adds to that of another, an
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ CLOSEST = 1e-7  # in typical margins: any row nearer a kink than this counts as 
 class Probe:
     """A term at one decision: outer(`coefficients` @ (u, 1)), where u holds its columns, standardised.
 
-    `whiten` decorrelates u, `unit` is the margin of a typical row, and `count` is the number of all the rows.
+    `whiten` decorrelates u, `unit` is the margin of a typical row, and the table has at least about `distinct` rows.
     """
 
     outer: Outer
@@ -34,7 +35,7 @@ class Probe:
     whiten: Array
     coefficients: Array
     unit: float
-    count: int
+    distinct: float
     seed: int
 
     def __call__(self, block: Samples) -> Kinks | Curvature:
@@ -43,10 +44,8 @@ class Probe:
         features = self.coefficients[:, :-1] @ standard.T + self.coefficients[:, -1:]
         value = float(self.outer.value(features) @ rows.weights)
         if isinstance(self.outer, Max):
-            groups, importance, priority = self._ranked(self.outer, standard, features)
-            # Distinct rows below this cutoff have next to no chance against all the blocks, and so need not travel.
-            cutoff = 2 * self.count / _capacity(rows) * (len(np.unique(priority)) > len(rows) / 2)
-            return Kinks(value, rows, groups, importance, priority, cutoff).condensed()
+            cutoff = 2 * self.distinct / _capacity(rows)  # rows below it would lose to other blocks' rows anyway
+            return Kinks(value, rows, *self._ranked(self.outer, standard, features), cutoff).condensed()
         size = self.coefficients.size
         part = Part(self.outer, rows.with_values(standard), np.eye(size), np.zeros(size), np.arange(size))
         model = Model([part], [features], [CLOSEST * self.unit], size)
@@ -85,8 +84,8 @@ class Kinks:
 
     def __add__(self, other: Kinks) -> Kinks:
         mine, theirs = ((k.rows.values, k.rows.weights, k.groups, k.importance, k.priority) for k in (self, other))
-        values, weights, *ranks = map(np.concatenate, zip(mine, theirs, strict=True))
-        both = Kinks(self.value + other.value, self.rows.with_values(values, weights), *ranks)
+        joined: list[Any] = [np.concatenate(pair) for pair in zip(mine, theirs, strict=True)]
+        both = Kinks(self.value + other.value, self.rows.with_values(*joined[:2]), *joined[2:])
         return replace(both, cutoff=max(self.cutoff, other.cutoff)).condensed()
 
     def condensed(self) -> Kinks:

@@ -32,7 +32,7 @@ from wdro.solve.search import ACCEPTED, AIM
 from wdro.solve.summary import Summary, median
 
 PASSES = 25
-PATIENCE = 4  # passes in a row that may fail to lower the objective
+PATIENCE = 6  # passes in a row that may fail to lower the objective
 DAMPING = 1e-3, 1e-9  # of the first Newton step, and the least, as shares of the mean curvature
 
 
@@ -71,9 +71,10 @@ def _descend(loss: Loss, summary: Summary, solve: Callable[..., Solution], first
     for count in range(PASSES):
         seen = _Pass.at(loss, axes, summary, trial, count)
         if best is None or seen.objective < best.objective:
-            best, failures, damping = seen, 0, max(damping / 30, DAMPING[1]) if count else damping
+            damping = damping if failures or not count else max(damping / 10, DAMPING[1])
+            best, failures = seen, 0
         else:
-            failures, damping = failures + 1, min(100 * damping, DAMPING[0])
+            failures, damping = failures + 1, min(8 * damping, 1.0)
         lower = None
         with contextlib.suppress(SolverError, UnboundedError):  # merged rows may leave a direction free
             lower = solve(*(seen if kinked else best).model(damping, merged=True), trial)
@@ -84,7 +85,7 @@ def _descend(loss: Loss, summary: Summary, solve: Callable[..., Solution], first
         if failures == PATIENCE or solver.expired:
             break
         if failures and not first.integral:
-            trial = {key: value + (trial[key] - value) / 4 for key, value in best.values.items()}
+            trial = {key: value + (trial.get(key, value) - value) / 4 for key, value in best.values.items()}
             continue
         step = lower
         if any(isinstance(digest, Kinks) and digest.cutoff for digest in seen.digests) and not failures:
@@ -110,6 +111,7 @@ class _Axes:
     deviation: Array
     whiten: Array
     coefficients: cp.Expression
+    distinct: float
 
     @staticmethod
     def of(term: Term, rows: Samples) -> _Axes:
@@ -122,7 +124,7 @@ class _Axes:
         whiten = vectors / np.sqrt(np.maximum(variances, 1e-12)) @ vectors.T
         change = np.diag(np.append(deviation, 1.0))
         change[:-1, -1] = mean
-        return _Axes(term, mean, deviation, whiten, term.coefficients() @ change)
+        return _Axes(term, mean, deviation, whiten, term.coefficients() @ change, _distinct(term, rows))
 
     def probe(self, values: Values, summary: Summary, seed: int) -> Probe:
         term, coefficients = self.term, evaluate(self.coefficients, values)
@@ -131,7 +133,7 @@ class _Axes:
         slight = 1e-4 * np.abs(coefficients).max(axis=1, keepdims=True)  # sets the unit where most rows fit exactly
         unit = max(float(median(term.outer.margin(features))), float(term.outer.margin(slight)[0])) or 1.0
         frame = self.mean, self.deviation, self.whiten
-        return Probe(term.outer, term.columns, *frame, coefficients, unit, len(summary.source), seed)
+        return Probe(term.outer, term.columns, *frame, coefficients, unit, self.distinct, seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +184,13 @@ class _Pass:
         root = (directions * np.sqrt(np.maximum(curvatures, 0) + damping * typical)).T
         step = shaped(step, step.size)
         return digest.value / self.total + digest.gradient / self.total @ step + cp.sum_squares(root @ step) / 2
+
+
+def _distinct(term: Term, rows: Samples) -> float:
+    """Estimate the number of distinct rows from the repeats in the subsample; zero if there are many."""
+    drawn = term.select(rows.subsample.values)
+    repeats = len(drawn) - len(np.unique(drawn, axis=0))
+    return min(len(rows), len(drawn) ** 2 / (2 * repeats + 1)) if repeats < len(drawn) / 10 else 0.0
 
 
 def _added(first: list[Any], second: list[Any]) -> list[Any]:
