@@ -43,12 +43,14 @@ def test_a_fifth_of_bad_rows_is_removed(kind, n):
     assert kept[n // 5 :].mean() > 0.99
 
 
-def test_a_remote_group_whose_targets_level_off_is_kept():
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize(("strength", "natural"), [(np.log(365), True), (np.log(28), False)])
+def test_a_remote_group_is_kept_if_its_targets_level_off_but_not_if_they_are_ordinary(strength, natural):
+    X, y, rng = plane(800)
     age = rng.choice([3, 7, 14, 28, 56, 90, 365], 800, p=[0.15, 0.15, 0.1, 0.35, 0.1, 0.11, 0.04])
-    kept = w2project(np.c_[age, np.log(age) + rng.normal(0, 0.7, 800)], 0.2, targets=1).kept
-    assert kept[age == 365].all()
-    assert kept.mean() > 0.99
+    y += 2 * np.where(age == 365, strength, np.log(age))
+    kept = w2project(np.c_[X, age, y], 0.2, targets=1).kept
+    assert (kept[age == 365] == natural).all()
+    assert kept[age < 365].mean() > 0.98
 
 
 def test_skewed_and_growing_errors_are_kept():

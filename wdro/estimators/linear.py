@@ -24,7 +24,7 @@ CONFIDENCE = 0.95
 SMALL = 50_000  # cells; a table up to this size is put in a canonical order
 FOLDS = 5
 MULTIPLES = (0.1, 0.3, 1.0, 3.0, 10.0)  # of the default radius, for cross-validation
-RIDGE, LABEL_RIDGE = 0.05, 0.5  # room added along each feature, as a share of its variance; the first times √(d/n)
+RIDGE, LABEL_RIDGE = 0.3, 0.5  # room added along each feature, as a share of its variance; see `Task._metric`
 LABEL_RADIUS = 0.15  # the default radius for classes, in units of √(d/n) times the deviation of a 0/1 label
 
 
@@ -73,10 +73,19 @@ class Task:
         """√(d/n), the size of the error in the mean of whitened rows; it is capped where that says nothing."""
         return min(0.5, math.sqrt(max(1, int(np.count_nonzero(self._variances()[:-1]))) / self.data.distribution.size))
 
+    def _unexplained(self) -> float:
+        """The share of the target's variance that least squares leaves, or 1 if there are too few rows to tell."""
+        rows, varying = self.data.distribution, self._variances() > 0
+        if not varying[-1] or rows.size < 2 * varying.sum():
+            return 1.0
+        deviations = np.sqrt(self._variances()[varying])
+        correlation = rows.covariance[varying][:, varying] / deviations / deviations[:, None]
+        return float(1 / np.linalg.inv(correlation + 1e-8 * np.eye(len(deviations)))[-1, -1])
+
     def _metric(self) -> Array:
-        """Whiten the rows, so that a radius has no units. Some more room along each feature acts as a ridge."""
+        """Whiten the rows, so that a radius has no units. More room along each feature is a ridge against noise."""
         variances = self._variances()
-        ridge = variances * (LABEL_RIDGE if self.labelled else RIDGE * self._noise())
+        ridge = variances * (LABEL_RIDGE if self.labelled else RIDGE * self._noise() * self._unexplained())
         ridge[-1] = 0
         pinned = [*np.flatnonzero(variances == 0), *[len(variances) - 1] * self.labelled]
         return mahalanobis(self.data.distribution.covariance + np.diag(ridge), pinned)

@@ -15,7 +15,7 @@ DEVIATIONS = 3.0  # a residual of this size is a misfit of 1
 TOLERANCE = 4.0  # the misfit that a central row of a large core may have; leverage lowers it, down to 1
 EDGE = 0.05  # beyond this quantile of a column, on either side, the fit is an extrapolation
 RETREAT = 0.55  # an excused row may behave as if it lay this far back from the edge towards the median
-EXCUSABLE = 20.0  # the leverage past which a row has too much pull to be excused
+EXCUSABLE = 12.0  # the leverage past which a row has too much pull to be excused
 BANDS = 10
 
 

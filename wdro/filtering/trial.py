@@ -28,7 +28,7 @@ SHORT = 0.45  # it levels off if a smaller share than this of its excusable rows
 class Trial:
     """Scores a row by how badly its targets are predicted, for where it lies; past 1, it is an outlier.
 
-    `natural` has an entry for each group of suspects, and `tail_ends` holds each target's first gap in the misfits.
+    `natural` and `leeway` have an entry for each group of suspects. `tail_ends` is each target's first gap in misfit.
     """
 
     units: Units
@@ -36,6 +36,7 @@ class Trial:
     crowds: Crowds
     pilots: tuple[Line | Odds, ...]
     natural: Mask
+    leeway: Array
     tail_ends: Array
 
     def __call__(self, raw: Array) -> Array:
@@ -47,7 +48,7 @@ class Trial:
             doubtful = np.flatnonzero((groups == 0) & (misfit.crowded > 1) & (core <= 1))
             crowded = doubtful[self.crowds.discounts(raw[doubtful]) < CROWDED]
             core[crowded] = misfit.crowded[crowded]
-            lenient = np.minimum(misfit.excused, misfit.suspect / 2) if numeric else misfit.excused
+            lenient = np.minimum(misfit.excused, misfit.suspect / self.leeway[groups]) if numeric else misfit.excused
             scores = np.maximum(scores, np.select([groups == 0, self.natural[groups]], [core, lenient], misfit.suspect))
         return scores
 
@@ -71,10 +72,10 @@ def trial(samples: Samples, contamination: float, perturbation: float, targets: 
     )
     misfits = _misfits(pilots, rows, groups, leverage)
     members = (groups == np.arange(suspects.count)[:, None]) * weights
-    natural = _natural(members, Misfits(*np.max(misfits, axis=0)), discounts < CROWDED, labels)
+    natural, leeway = _natural(members, Misfits(*np.max(misfits, axis=0)), discounts < CROWDED, labels)
     judged, limit = (groups == 0) | ~natural[groups], 0 if labels else share * weights.sum()
     ends = [gap.tail_end(misfit.plain[judged], weights[judged], limit, 1e-3) for misfit in misfits]
-    return Trial(units, suspects, crowds, pilots, natural, np.array(ends))
+    return Trial(units, suspects, crowds, pilots, natural, leeway, np.array(ends))
 
 
 def _survey(
@@ -101,23 +102,25 @@ def _survey(
     return units, suspects, crowds, discounts
 
 
-def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> Mask:
+def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> tuple[Mask, Array]:
     """A group is natural if the pilot predicts most of it, or if its targets follow the trend and only level off.
 
     Rows with a bad feature have ordinary targets, so about half of them fall short of even a levelled trend.
+    A predicted group also gets the leeway to miss by twice as much.
     """
 
     def share_of(rows: Mask) -> Array:
         return np.asarray(members @ rows / np.maximum(members.sum(axis=1), gap.TINY))
 
+    predicted = share_of(worst.suspect > 1) < PASS
     if labels:
         natural = share_of(worst.plain > 1) < PASS_LABELS
     else:
         guilty = share_of(worst.excused > 1)
         levels_off = (guilty < 1 - PASS) & (share_of(worst.excused > 0.06) - guilty < SHORT * (1 - guilty))
-        natural = levels_off | (share_of(worst.suspect > 1) < PASS)
+        natural = levels_off | predicted
     natural &= share_of(crowded) < 0.5
-    return np.append(natural[:-1], False)
+    return np.append(natural[:-1], False), 1.0 + predicted
 
 
 def _is_heaped(target: Array, weights: Array, contamination: float) -> bool:
