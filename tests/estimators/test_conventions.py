@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -40,13 +41,14 @@ def test_weights_are_routed_through_a_search_and_a_pipeline(homes):
     weights = np.where(X.index < 150, 0, 1)
     y = y.where(weights > 0, -y)
     with sklearn.config_context(enable_metadata_routing=True):
-        model = WassersteinRegressor().set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
+        model = WassersteinRegressor().set_fit_request(sample_weight=True)
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
-        pipeline.set_score_request(sample_weight=False)
+        scorer = make_scorer(r2_score).set_score_request(sample_weight=False)
         folds = [(np.arange(175), np.arange(175, 200))]
-        search = GridSearchCV(pipeline, {"wassersteinregressor__radius": [0.01, 50.0]}, cv=folds)
+        search = GridSearchCV(pipeline, {"wassersteinregressor__radius": [50.0, 0.01]}, scoring=scorer, cv=folds)
         search.fit(X, y, sample_weight=weights)
-    assert search.score(X[150:], y[150:]) > 0.98
+    assert search.best_score_ > 0.98
+    assert r2_score(y[150:], search.predict(X[150:])) > 0.98
 
 
 @pytest.mark.parametrize("estimator", [W2Filter, WassersteinRegressor, WassersteinClassifier])

@@ -120,7 +120,7 @@ def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> tup
         levels_off = (guilty < 1 - PASS) & (share_of(worst.excused > 0.06) - guilty < SHORT * (1 - guilty))
         natural = levels_off | predicted
     natural &= share_of(crowded) < 0.5
-    return np.append(natural[:-1], False), 1.0 + predicted
+    return np.append(natural[:-1], False), np.where(predicted, 2.0, 1.0)
 
 
 def _is_heaped(target: Array, weights: Array, contamination: float) -> bool:
