@@ -124,6 +124,12 @@ def test_problems_agree(name):
         assert getattr(found.certificate(), figure) == pytest.approx(getattr(expected.certificate(), figure), rel=2e-3)
 
 
+def test_paths_agree():
+    loss, _ = regression()
+    expected, found = (wdro.Problem(loss, wdro.WassersteinBall(t, 0)).path([0, 0.01, 0.5]) for t in (ROWS, lazy(ROWS)))
+    assert [each.value for each in found] == pytest.approx([each.value for each in expected], rel=1e-6)
+
+
 def test_a_gap_that_is_left_open_is_reported(monkeypatch):
     monkeypatch.setattr(passes, "PASSES", 1)
     loss, _ = regression()

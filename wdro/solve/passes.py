@@ -62,11 +62,17 @@ def minimize_in_passes(
     def solve(small: Loss, tables: dict[Term, Samples], start: Values) -> Solution:
         return minimize(small, constraints, summary.merged(tables), guide=guide or loss, solver=solver, near=start)
 
-    return _descend(loss, summary, solve, first, solver)
+    axes = [_Axes.of(term, summary.source) for term in loss.terms]
+    if near and all(variable.id in near for variable in loss.variables()) and piecewise_linear(loss.terms):
+        with contextlib.suppress(SolverError, UnboundedError):  # it fits all the rows, but need not be feasible
+            first = solve(*_Pass.at(loss, axes, summary, dict(near), PASSES).model(0.0, merged=False), near)
+    return _descend(loss, axes, summary, solve, first, solver)
 
 
-def _descend(loss: Loss, summary: Summary, solve: Callable[..., Solution], first: Solution, solver: Solver) -> Solution:
-    axes, kinked = [_Axes.of(term, summary.source) for term in loss.terms], piecewise_linear(loss.terms)
+def _descend(
+    loss: Loss, axes: Sequence[_Axes], summary: Summary, solve: Callable[..., Solution], first: Solution, solver: Solver
+) -> Solution:
+    kinked = piecewise_linear(loss.terms)
     best, trial, duals, bound, damping, failures = None, first.primal, first.duals, -math.inf, DAMPING[0], 0
     for count in range(PASSES):
         seen = _Pass.at(loss, axes, summary, trial, count)
