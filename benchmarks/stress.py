@@ -150,7 +150,7 @@ class Case:
 
 
 def check(seed):
-    """Return "right", "refused", "no reference", or a description of a wrong answer."""
+    """Return "right", "within its reported gap", "refused", "no reference", or what is wrong."""
     case = Case(seed)
     friendly, _, _ = case.build()
     plain = friendly.to_cvxpy()
@@ -169,9 +169,11 @@ def check(seed):
         return "refused"
     breach = max((np.max(constraint.violation()) for constraint in friendly.constraints), default=0)
     tolerance = 1e-6 * max(1, abs(best))
-    if achieved > best + tolerance or abs(result.value / factor - achieved) > tolerance or breach > 1e-6:
-        return f"wrong: optimum {best:.9g}, reported {result.value / factor:.9g}, achieved {achieved:.9g}, breach {breach:.1e}"
-    return "right"
+    error = max(achieved - best, abs(result.value / factor - achieved))
+    if error > tolerance + result.gap / factor or breach > 1e-6:
+        figures = f"optimum {best:.9g}, reported {result.value / factor:.9g}, achieved {achieved:.9g}"
+        return f"wrong: {figures}, breach {breach:.1e}"
+    return "right" if error <= tolerance else "within its reported gap"
 
 
 def main():

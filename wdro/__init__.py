@@ -4,7 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wdro import data, estimators, losses, models, plots, studies, transport
+    import wdro.data as data
+    import wdro.estimators as estimators
+    import wdro.losses as losses
+    import wdro.models as models
+    import wdro.plots as plots
+    import wdro.studies as studies
+    import wdro.transport as transport
     from wdro.ambiguity import Box, Ellipsoid, OutlierRobustBall, Polyhedron, WassersteinBall, mahalanobis
     from wdro.certificates import Certificate, RobustMean, robust_mean
     from wdro.distribution import Samples
@@ -45,8 +51,8 @@ __all__ = [
     "WassersteinBall",
     "WdroError",
     "WorstCase",
-    "data",
     "chance_constraint",
+    "data",
     "estimators",
     "losses",
     "mahalanobis",

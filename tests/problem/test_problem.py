@@ -64,8 +64,10 @@ def test_a_result_is_frozen_and_outlives_later_solves():
 def test_a_result_works_in_another_process():
     coef = cp.Variable(3)
     result = wdro.Problem(losses.regression(coef), wdro.WassersteinBall(TABLE, 0.1), [cp.sum(coef) == 1]).solve()
-    assert np.array_equal(pickle.loads(stored := pickle.dumps(result))[coef], result[coef])
-    script = "import pickle, sys; r = pickle.load(sys.stdin.buffer); print(r.certificate().excess_risk, r.worst_case_distribution().value)"
+    stored = pickle.dumps(result)
+    assert np.array_equal(pickle.loads(stored)[coef], result[coef])
+    script = "import pickle, sys; r = pickle.load(sys.stdin.buffer)\n"
+    script += "print(r.certificate().excess_risk, r.worst_case_distribution().value)"
     printed = subprocess.run([sys.executable, "-c", script], input=stored, capture_output=True, check=True).stdout
     assert list(map(float, printed.split())) == pytest.approx([result.certificate().excess_risk, result.value])
 
@@ -155,7 +157,7 @@ def test_another_solver_on_other_cones(loss):
 
 def test_a_solver_that_cannot_take_the_program_is_an_error():
     problem = wdro.Problem(losses.regression(cp.Variable(3)), wdro.WassersteinBall(TABLE, 0.1))
-    with pytest.raises(wdro.UnsupportedError, match="HIGHS cannot take.*second-order cones"):
+    with pytest.raises(wdro.UnsupportedError, match=r"HIGHS cannot take.*second-order cones"):
         problem.solve("HIGHS")
     with pytest.raises(wdro.UnsupportedError, match="ABACUS is not installed"):
         problem.solve("abacus")
@@ -185,7 +187,7 @@ def test_ctrl_c_stops_a_search():
 
 def test_no_exact_form_names_the_nearest():
     loss = losses.regression(cp.Variable(3), kind="squared")
-    with pytest.raises(wdro.UnsupportedError, match="nearest.*order=2 with no support"):
+    with pytest.raises(wdro.UnsupportedError, match=r"nearest.*order=2 with no support"):
         wdro.Problem(loss, wdro.WassersteinBall(TABLE, 0.1, support=wdro.Box(-9, 9)))
 
 
@@ -248,7 +250,7 @@ def test_several_balls_at_once():
 
 
 def test_a_term_added_to_a_loss():
-    order, problem = newsvendor()
+    _, problem = newsvendor()
     twice = problem.loss + wdro.worst_case_cvar(problem.loss, problem.ball, 0.999999)
     result = wdro.Problem(twice, problem.ball, problem.constraints).solve()
     assert result.value == pytest.approx(2 * problem.solve().value, rel=1e-5)

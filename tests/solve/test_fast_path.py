@@ -1,5 +1,7 @@
 """The fast path against one conic program over all the rows."""
 
+import itertools
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -8,8 +10,12 @@ from scipy import sparse
 import wdro
 from tests.oracles import assert_in_ball, optimum, primal
 from wdro import losses
+from wdro.losses.outer import Softplus
 from wdro.reformulations import cutting_planes
 from wdro.solve import search
+from wdro.solve.conic import Conic
+from wdro.solve.newton import Model
+from wdro.solve.parts import Part
 
 FAMILIES = [
     "newsvendor",
@@ -121,3 +127,22 @@ def test_labelled_rows_in_a_box_share_their_multipliers():
     assert result.reformulation == "box faces"
     assert result.value == pytest.approx(primal(pieces, rows, 0.1, 1, 1, np.diag([1, 1, np.inf]), box), rel=1e-6)
     assert result.worst_case_distribution().value == pytest.approx(result.value, rel=1e-6)
+
+
+@pytest.mark.parametrize(("targets", "noisy", "radius"), list(itertools.product([1, 2], [0, 600], [0, 0.02])))
+def test_most_rows_on_the_fit_itself(targets, noisy, radius):
+    rng = np.random.default_rng(0)
+    x, truth, coef = rng.normal(size=(3000, 4)), rng.normal(size=(4, targets)), cp.Variable((4, targets))
+    y = x @ truth + rng.normal(size=(3000, targets)) * (np.arange(3000) < noisy)[:, None]
+    result = wdro.Problem(losses.regression(coef), wdro.WassersteinBall(np.hstack([x, y]), radius)).solve()
+    np.testing.assert_allclose(result[coef], truth, atol=1e-7)
+
+
+def test_a_line_search_does_not_leap_onto_a_gentle_upward_slope():
+    """Far out, a logistic loss on a rare class rises so slowly that its slope alone looks like a minimum's."""
+    rows = wdro.Samples([[1.0], [-1.0]], [0.99, 0.01])
+    part = Part(Softplus(), rows, np.array([[1.0], [0.0]]), np.zeros(2), np.array([0]))
+    conic = Conic(np.zeros(1), None, sparse.csc_array((0, 1)), np.zeros(0), (), np.zeros(1))
+    x, step = np.array([5.0]), np.array([-1e4])
+    share, _ = Model([part], [part.features(x)], [1e-9], 1).search(conic, x, step)
+    assert part.value(x + share * step) < part.value(x)

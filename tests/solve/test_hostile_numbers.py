@@ -178,7 +178,7 @@ def test_a_far_row_pins_its_slope_to_zero(huge, rows):
 @pytest.mark.parametrize("ball", BALLS)
 def test_an_unbounded_model_is_named(ball):
     x = cp.Variable(name="stock")
-    with pytest.raises(wdro.UnboundedError, match="unbounded.*stock"):
+    with pytest.raises(wdro.UnboundedError, match=r"unbounded.*stock"):
         wdro.Problem(losses.newsvendor(x, 1, 3) - 2 * x, wdro.WassersteinBall(DEMAND, 1, **ball)).solve()
 
 

@@ -142,7 +142,7 @@ def _groups(loss: Loss, metric: Metric) -> list[_Group]:
 def _distinct(mixtures: Array) -> Array:
     """Drop the rows whose image cannot be longer than another's."""
     if mixtures.shape[1] == 1:
-        return np.abs(mixtures).max().reshape(1, 1)
+        return np.full((1, 1), np.abs(mixtures).max())
     leading = np.take_along_axis(mixtures, (mixtures != 0).argmax(axis=1)[:, None], axis=1)
     return np.unique(mixtures * np.sign(leading) + 0.0, axis=0)
 

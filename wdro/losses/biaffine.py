@@ -61,7 +61,7 @@ class Features:
         columns = np.flatnonzero(self._pattern[entries].any(axis=0))
         if self._constant or not len(columns):
             columns = columns if len(columns) else np.zeros(1, dtype=np.intp)
-            return Term(outer, cp.Constant(self._pattern[np.ix_(entries, columns)]), self._offset[entries], columns)
+            return Term(outer, cp.Constant(self._pattern[entries][:, columns]), self._offset[entries], columns)
         units = np.eye(self._z.size)[columns]
         slope = cp.vstack([substituted(self._linear, {self._z.id: unit}) for unit in units]).T
         return Term(outer, slope[entries], self._offset[entries], columns)

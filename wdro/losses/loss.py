@@ -109,7 +109,7 @@ class Loss:
     def __sub__(self, other: Any) -> Loss:
         if isinstance(other, Loss):
             raise TypeError("losses cannot be subtracted: the difference is not convex")
-        return self + -other
+        return self.__add__(-other)
 
     def __mul__(self, factor: float) -> Loss:
         factor = checks.number(factor, "a loss's multiplier")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from wdro.checks import Array, Rows
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
-from wdro.reformulations.base import Minimize, Reformulation
+from wdro.reformulations.base import Minimize, Optimum, Reformulation
 from wdro.reformulations.pieces import blocks
 from wdro.reformulations.plans import Plan
 
@@ -97,6 +97,21 @@ class ByResponses(Reformulation):
     def check(self, loss: Loss, ball: WassersteinBall) -> None:
         blocks(loss, ball)
 
+    def optimize(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum:
+        """At order 2, a multiplier near zero divides the solver's errors by itself, so the value is measured again."""
+        optimum = super().optimize(loss, ball, minimize)
+        if ball.order != 2 or optimum.price is None:
+            return optimum
+        frozen = loss.at(optimum.values)
+        slopes = (ball.metric.rates(evaluate(term.slope, {}), term.columns) for term in frozen.terms)
+        steepest = max(np.abs(slope).max(initial=0) for slope in slopes)
+        if optimum.price >= 1e-3 * steepest:
+            return optimum
+        plan = self.worst_case(frozen, ball, minimize)
+        excess = max(0.0, float(plan.weights @ frozen.on_lifted(plan.points)) - optimum.value)
+        exact = optimum.exact and excess <= 1e-7 * max(abs(optimum.value), ball.size * steepest)
+        return replace(optimum, value=optimum.value + excess, gap=optimum.gap + excess, exact=bool(exact))
+
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         still = Plan.still(loss.lift(ball.center))
         adversary = Adversary(blocks(loss, ball), still.points, ball)
@@ -134,12 +149,14 @@ def _best_move(slope: Array, room: Array, price: float, ball: WassersteinBall) -
         ranking = np.argsort(-slope)  # cells move one after another, the steepest first
         ends = np.cumsum(room[:, ranking], axis=1)
         starts = np.column_stack([np.zeros(len(room)), ends[:, :-1]])[:, np.argsort(ranking)]
-        return np.clip(_length(ends, slope[ranking], price, ball) - starts, 0, room)
+        return np.asarray(np.clip(_length(ends, slope[ranking], price, ball) - starts, 0, room))
 
 
 def _length(ends: Array, rates: Array, price: float, ball: WassersteinBall) -> Array:
     """The best length of a move that gains at falling `rates` over stretches that stop at `ends`."""
-    worthwhile = {1: np.where(rates > price, np.inf, 0), 2: rates / (2 * price)}.get(ball.order, ball.size)
+    worthwhile = {1.0: np.where(rates > price, np.inf, 0), 2.0: rates / (2 * price)}.get(
+        ball.order, np.array(ball.size)
+    )
     return np.asarray(np.minimum(ends, worthwhile).max(axis=1, keepdims=True))
 
 
@@ -155,4 +172,4 @@ def _round_move(slope: Array, room: Array, price: float, ball: WassersteinBall) 
         squared = np.where(moving < price**2, stopped / (price**2 - moving), np.inf).min(axis=1)
     else:
         squared = np.fmax.reduce((ball.size**2 - stopped) / moving, axis=1)
-    return np.fmin(np.sqrt(squared)[:, None] * slope, room)
+    return np.asarray(np.fmin(np.sqrt(squared)[:, None] * slope, room))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +15,7 @@ from scipy import sparse
 
 from wdro import checks
 from wdro.checks import Array
-from wdro.errors import InfeasibleError, SolverError, UnsupportedError
+from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError
 from wdro.solve.conic import Answer, Conic, audit
 from wdro.solve.embedded import by_clarabel, by_highs
 from wdro.solve.passthrough import continuous_by, integer_by
@@ -26,6 +28,7 @@ PATHS: tuple[dict[str, Any], ...] = (
     {"tolerance": 1e-8, "equilibrate_enable": True},
 )
 QUICK = {"tolerance": 1e-10, "iterative_refinement_max_iter": 1}  # tried first where dense rows make each step dear
+ADRIFT = 1e4  # steps from the frame's centre
 BREACH = 1e-7  # the largest relative violation of a constraint that is accepted
 MAGNIFICATION = 1e3  # branch-and-bound solvers have absolute tolerances near 1e-6, so they get larger numbers
 MAX_INTEGERS = 100_000
@@ -63,7 +66,7 @@ def solve_conic(program: Conic, solver: Solver = DEFAULT) -> Answer:
     size = _objective_size(program)
     quadratic = None if program.quadratic is None else program.quadratic / size
     program = replace(program, cost=program.cost / size, quadratic=quadratic)
-    answer = _branch(program, solver) if program.lattice.any() else _continuous(program, solver)
+    answer = _branch(program, solver) if program.lattice.any() else _without_far_bounds(program, solver)
     return Answer(answer.x, size * answer.duals, size * answer.gap)
 
 
@@ -79,17 +82,27 @@ def _objective_size(program: Conic) -> float:
     return float(max(np.abs(program.cost).max(initial=0), curvature)) or 1.0
 
 
+def _without_far_bounds(program: Conic, solver: Solver) -> Answer:
+    """An interior-point method drifts to the middle of whatever is optimal, and a far bound puts that far away."""
+    matrix = program.matrix
+    reach = np.bincount(matrix.indices, np.abs(matrix.data), len(program.bound))
+    if (far := (reach > 0) & (reach < 1e-5 * program.bound) & program.kinds("nonneg")).any():
+        nearer = matrix.copy()
+        nearer.data[far[matrix.indices]] = 0
+        with contextlib.suppress(UnboundedError, SolverError):
+            answer = _continuous(replace(program, matrix=nearer), solver)
+            if (matrix @ answer.x <= program.bound)[far].all():
+                return answer
+    return _continuous(program, solver)
+
+
 def _continuous(program: Conic, solver: Solver) -> Answer:
-    own, answers = solver.name in (None, "CLARABEL"), []
-    dense = program.matrix.nnz > max(5000, 10 * len(program.bound))
-    for path in (*[QUICK] * dense, *PATHS) if own else PATHS[:1]:
-        x, slack, duals = (
-            by_clarabel(program, time_limit=solver.seconds, **path) if own else continuous_by(str(solver.name), program)
-        )
+    answers = []
+    for x, slack, duals in _tries(program, solver):
         breach, gap = audit(program, x, slack, duals)
         if breach <= BREACH and math.isfinite(gap):
             answers.append(Answer(x, duals, gap))
-            if gap <= 1e-8 * max(1, abs(program.objective(x))):
+            if gap <= 1e-8 * max(1, abs(program.objective(x)), np.abs(x).max() / 10):
                 break
         if solver.expired:
             break
@@ -100,6 +113,19 @@ def _continuous(program: Conic, solver: Solver) -> Answer:
             f"{solver.name or 'Clarabel'} gave a point that breaks a constraint by {breach:.1e} of its size"
         )
     return min(answers, key=lambda answer: answer.gap)
+
+
+def _tries(program: Conic, solver: Solver) -> Iterator[tuple[Array, Array, Array]]:
+    if solver.name not in (None, "CLARABEL"):
+        yield continuous_by(solver.name, program)
+        return
+    dense = program.matrix.nnz > max(5000, 10 * len(program.bound))
+    for path in (*[QUICK] * dense, *PATHS):
+        found = by_clarabel(program, time_limit=solver.seconds, **path)
+        if not np.abs(found[0]).max() < ADRIFT:  # where many points are optimal, a slight pull picks a near one
+            pull = 1e-10 * sparse.eye_array(len(program.cost), format="csc")
+            yield by_clarabel(program.plus(0 * program.cost, pull, 0 * program.cost), time_limit=solver.seconds, **path)
+        yield found
 
 
 def _branch(program: Conic, solver: Solver) -> Answer:

@@ -97,7 +97,7 @@ class Compiled:
         raw = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
         solution = self._chain.invert(raw, self._inverse)
         values = {v.id: np.asarray(v.project(solution.primal_vars[v.id]), dtype=float) for v in self.variables}
-        multipliers = {}
+        multipliers: dict[int, Array] = {}
         for constraint in self._constraints:
             if constraint.id in solution.dual_vars:
                 twin = constraint.copy()  # cvxpy shapes multipliers as it saves them, and the original is the modeler's

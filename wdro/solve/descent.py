@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -30,12 +31,12 @@ def descend(conic: Conic, parts: Sequence[Part], x: Array, solver: Solver, bread
         features = [part.features(x) for part in smooth]
         local = Model(smooth, features, [SHARP] * len(smooth), len(x)).program(conic, x, damping) if smooth else conic
         try:
-            exact = _with_cones(local, tips)
-            answer = solve_merged(exact, kinked, np.pad(x, (0, len(exact.cost) - len(x))), solver, breadth)
-        except WdroError:
-            if not smooth or damping >= 1:
+            answer = _solve_with_tips(local, kinked, tips, x, solver, breadth)
+        except WdroError as error:
+            if not smooth:
                 raise
-            damping *= 1e3
+            if (damping := 1e3 * damping) > 1e3:
+                raise SolverError("Newton's method found no step") from error
             continue
         step, duals = answer.x[: len(x)] - x, answer.duals[: len(conic.bound)]
         if not smooth:
@@ -50,6 +51,26 @@ def descend(conic: Conic, parts: Sequence[Part], x: Array, solver: Solver, bread
             return Answer(x, duals, answer.gap + abs(gain))
         feasible, damping = True, min(10 * damping, 1.0) if 0 < share < 0.1 else max(damping / 30, DAMPING)
     raise SolverError("Newton's method did not converge")
+
+
+def _solve_with_tips(
+    conic: Conic, kinked: Sequence[Part], tips: Sequence[Part], x: Array, solver: Solver, breadth: float
+) -> Answer:
+    """Rows that all fit exactly are all at the tip. They merge like rows on one piece, and split as they part."""
+    groups = [np.arange(len(part)) % working_set_size(part) for part in tips]
+    while True:
+        merged = [part.merged(group) for part, group in zip(tips, groups, strict=True)]
+        exact = _with_cones(conic, merged)
+        answer = solve_merged(exact, kinked, np.pad(x, (0, len(exact.cost) - len(x))), solver, breadth)
+        hidden = sum(part.value(answer.x) - means.value(answer.x) for part, means in zip(tips, merged, strict=True))
+        if hidden <= TOLERANCE + sum(part.noise for part in tips) or solver.expired:
+            return replace(answer, gap=answer.gap + max(hidden, 0))
+        for index, (part, means) in enumerate(zip(tips, merged, strict=True)):
+            apart = part.features(answer.x) - means.features(answer.x)[:, groups[index]]
+            side = apart[np.abs(apart).sum(axis=1).argmax()] > 0
+            groups[index] = np.unique(2 * groups[index] + side, return_inverse=True)[1]
+        if sum(group.max() + 1 for group in groups) == sum(map(len, merged)):
+            return replace(answer, gap=answer.gap + hidden)
 
 
 def _sorted_by_curvature(parts: Sequence[Part], x: Array) -> tuple[list[Part], list[Part]]:

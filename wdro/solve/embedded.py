@@ -30,7 +30,7 @@ CONES = {
 
 
 def by_clarabel(program: Conic, tolerance: float, **options: Any) -> tuple[Array, Array, Array]:
-    """Return the point, the slacks and the multipliers. Programs arrive scaled, and more threads only get in the way."""
+    """Return the point, the slacks and the multipliers. Programs arrive scaled, and more threads only slow it."""
     settings = clarabel.DefaultSettings()
     for name, value in {"verbose": False, "equilibrate_enable": False, "max_threads": 1, **options}.items():
         setattr(settings, name, value)
@@ -46,9 +46,12 @@ def by_clarabel(program: Conic, tolerance: float, **options: Any) -> tuple[Array
         solution = _interruptible(solver.solve, stop.set)
     if "PrimalInfeasible" in str(solution.status):
         raise InfeasibleError
+    x = np.array(solution.x)
     if "DualInfeasible" in str(solution.status):
-        raise UnboundedError
-    return np.array(solution.x), np.array(solution.s), np.array(solution.z)
+        if program.cost @ x < -1e-9 * np.abs(x).max():
+            raise UnboundedError
+        x[:] = np.nan  # the ray is level but for rounding
+    return x, np.array(solution.s), np.array(solution.z)
 
 
 def by_highs(program: Conic, seconds: float) -> tuple[Array, float]:

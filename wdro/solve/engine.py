@@ -85,7 +85,8 @@ def _minimize(
     def search(summary: Summary) -> Attempt:
         geometry = Geometry(compiled.conic, terms, guides, summary)
         best = Search(geometry, compiled.constant, solver).run(compiled.pack(near) if near else None)
-        return replace(best, x=settle_minor_terms(geometry, best))
+        gap = best.gap + geometry.rounding(best.x, best.frame.unit)
+        return replace(best, x=settle_minor_terms(geometry, best), gap=gap)
 
     best = _with_far_rows_drawn_in(search, terms, summary) or search(summary)
     integral = bool(compiled.conic.lattice.any())

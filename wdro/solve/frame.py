@@ -80,6 +80,15 @@ class Geometry:
                 )
         return margin
 
+    def rounding(self, x: Array, unit: float) -> float:
+        """How much of the loss is lost in floating point at x, as where an intercept cancels an offset."""
+        return sum(self._rounding(guide, x, unit) for guide in self._guides)
+
+    def _rounding(self, reading: Reading, x: Array, unit: float) -> float:
+        term, centre = reading.term, np.abs(self.summary.centre) + self.summary.spread
+        sizes = (abs(reading.jacobian) @ np.abs(x)).reshape(term.offset.size, -1) @ np.append(centre[term.columns], 1)
+        return float(np.finfo(float).eps * term.outer.steepness(unit) * sizes.max())
+
     def term_margin(self, reading: Reading, x: Array, nudged: bool = False) -> float:
         rows = self.summary.glimpse + self.summary.reach if nudged else self.summary.glimpse
         features = reading.features(rows, x)
@@ -111,6 +120,11 @@ class Geometry:
             Part.compact(r.term.outer.scaled(1 / unit), table, r.jacobian @ basis, r.coefficients(origin).ravel())
             for r, table in zip(self.terms, self._rows, strict=True)
         ]
+        if np.any(origin != self.start):
+            parts = [
+                replace(p, noise=8 * self._rounding(r, origin, unit) / unit)
+                for p, r in zip(parts, self.terms, strict=True)
+            ]
         return Frame(conic, parts, origin, basis, unit, rows)
 
     def _response(self, unit: float) -> Array:
@@ -159,7 +173,8 @@ def _levels(reading: Reading, read: Rows, summary: Summary) -> tuple[Array, Arra
         np.append((summary.spread + summary.reach)[term.columns], 0),
     )
     levels = np.bincount(level * width + column, centre[cell] * values, (1 + summary.labelled) * features * width)
-    return levels.reshape(-1, width), np.bincount(column, spread[cell] * np.abs(values), width)[:-1]
+    varying = np.bincount(column, spread[cell] * np.abs(values), width)
+    return levels.reshape(-1, width).astype(float), varying[:-1].astype(float)
 
 
 def _least_squares(matrix: Array, targets: Array) -> Array:

@@ -58,10 +58,10 @@ def solve_merged(conic: Conic, parts: Sequence[Part], guess: Array, solver: Solv
         x, excess = answer.x[: len(guess)], 0.0
         for index, (part, means) in enumerate(zip(parts, merged, strict=True)):
             if means is not part:
-                hidden, groups[index] = _split(part, means, groups[index], x)
+                hidden, groups[index] = _split(part, means, groups[index], guess, x)
                 excess += hidden
         stalled = all(group.max() + 1 == len(means) for group, means in zip(groups, merged, strict=True))
-        if excess <= TOLERANCE or stalled or solver.expired:
+        if excess <= TOLERANCE + sum(part.noise for part in parts) or stalled or solver.expired:
             return Answer(x, answer.duals[: len(conic.bound)], answer.gap + excess)
 
 
@@ -77,14 +77,19 @@ def _separated(groups: Rows, alone: Rows) -> Rows:
     return np.asarray((np.cumsum(np.bincount(groups) > 0) - 1)[groups])
 
 
-def _split(part: Part, means: Part, groups: Rows, x: Array) -> tuple[float, Rows]:
+def _split(part: Part, means: Part, groups: Rows, guess: Array, x: Array) -> tuple[float, Rows]:
     """The loss that merging hides at x, and finer groups that hide none."""
     outer, features = _outer(part), part.features(x)
     active, assumed = outer.active(features), outer.active(means.features(x))[groups]
     strays = np.flatnonzero(active != assumed)
     hidden = np.einsum("im,mi->i", outer.pieces[active[strays]] - outer.pieces[assumed[strays]], features[:, strays])
-    if len(strays):
-        nearest = np.argsort(hidden)[: working_set_size(part)]
+    if len(strays) > 10 * (size := working_set_size(part)) and len(means) < 1.5 * size:
+        # So many rows share a kink that a few cannot hold the solution. Many large groups, dealt out in turn, can.
+        margins = outer.margin(part.features(guess))
+        near = (np.bincount(groups)[groups] > 1) & (margins <= 10 * np.quantile(margins, 0.25))
+        groups = _separated(groups * (size + 1) + near * (1 + np.arange(len(part)) % size), strays[:0])
+    elif len(strays):
+        nearest = np.argsort(hidden)[:size]
         groups = _separated(groups * len(outer.pieces) + active, strays[nearest])
     return float(hidden @ part.weights[strays]), groups
 

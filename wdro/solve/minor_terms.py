@@ -28,9 +28,8 @@ def settle_minor_terms(geometry: Geometry, best: Attempt) -> Array:
     margins = np.array([geometry.term_margin(term, x) for term in terms])
     minor = margins < MINOR * margins.max()
     own = np.zeros(len(x), dtype=bool)
-    for is_minor in (True, False):
-        for index in np.flatnonzero(minor == is_minor):
-            own[terms[index].jacobian.indices] = is_minor
+    for term, is_minor in sorted(zip(terms, minor, strict=True), key=lambda pair: not pair[1]):
+        own[term.jacobian.indices] = is_minor  # the major terms come last, and keep what they share
     if not own.any():
         return x
     rows, held = conic.matrix.tocsr(), np.where(own, 0, x)

@@ -62,10 +62,10 @@ class Model:
         low, high, t = 0.0, 1.0, 1.0
         at_low = start = slope(low)
         at_high = at_t = slope(high)
-        for _ in range(60 if start < 0 < at_high else 0):
-            if abs(at_t) <= -0.2 * start:
+        for count in range(60 if start < 0 < at_high else 0):
+            if abs(at_t) <= -0.2 * start and (at_t <= 0 or slope(t / 2) < -at_t):  # so that the loss has fallen
                 break
-            t = low + (high - low) * float(np.clip(at_low / (at_low - at_high), 0.1, 0.9))
+            t = low + (high - low) * float(np.clip(at_low / (at_low - at_high), 0.1, 0.9 if count < 2 else 0.5))
             if (at_t := slope(t)) < 0:
                 low, at_low = t, at_t
             else:

@@ -33,7 +33,7 @@ class Reading:
     def varying_columns(self) -> Rows:
         """The columns of the data whose slope depends on x."""
         entries = np.diff(self.jacobian.indptr).reshape(self.term.offset.size, -1)
-        return self.term.columns[entries[:, :-1].any(axis=0)]
+        return np.compress(entries[:, :-1].any(axis=0), self.term.columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,7 @@ class Part:
     jacobian: Any  # dense for dense rows of ordinary width, else sparse
     constant: Array
     columns: Rows
+    noise: float = 0.0  # the rounding error of a row's loss
 
     @staticmethod
     def compact(outer: Outer, rows: Samples, jacobian: sparse.csr_array, constant: Array) -> Part:
@@ -93,7 +94,7 @@ class Part:
             roots = (
                 sparse.hstack([padded * weight[:, None] for weight in factor]) @ self.jacobian for factor in factors
             )
-            return np.asarray(sum(root.T @ root for root in roots).toarray())
+            return np.asarray(sum((root.T @ root).toarray() for root in roots))
         origin = self.rows.dense(rows[:1])[0]  # products of rows far from zero would lose digits
         jacobian = self.jacobian.reshape(factors.shape[1], len(origin) + 1, -1).copy()
         jacobian[:, -1] += origin @ jacobian[:, :-1]

@@ -25,6 +25,7 @@ from wdro.solve.parts import Part
 ROWS_PER_COLUMN = 40  # enough for a first fit, and for a Hessian
 DAMPING = 1e-4
 LEVELS = 14
+NARROWEST = 1e-5  # where many rows fit exactly, their sides still show at this width how they hold the solution
 SETTLED = 0.15  # a step that moves the mean row by less than this share of the band ends a level
 
 
@@ -99,7 +100,7 @@ class _Pilot:
         band, tied = len(inside), len(np.unique(inside[: 8 * least])) <= least  # no width parts rows that are alike
         if narrowing:
             self._widths[index] = min(self._widths[index], _smallest(margins, max(band // 4, least)))
-        last = band <= (4 if narrowing else 1.5) * least or tied or self._widths[index] <= 1e-7
+        last = band <= (4 if narrowing else 1.5) * least or tied or self._widths[index] <= NARROWEST
         kept = breadth * (band // 2 + int(4 * math.sqrt(band * len(part.columns))) + 50)
         if isinstance(part.outer, Max) and kept < len(part) / 5:
             return part.merged(group_far_rows(part.outer, features, kept)), last
@@ -130,9 +131,9 @@ def _half_width(margins: Array) -> float:
     """The median margin; less if the rows huddle on one side of the kink, where too wide a band would hold them."""
     ranks = [len(margins) // 4, len(margins) // 2, 3 * len(margins) // 4]
     low, middle, high = np.partition(margins, ranks)[ranks]
-    return float(min(middle, 3 * (high - low) or middle) * (middle > 1e-9))
+    return float(max(min(middle, 3 * (high - low) or middle), NARROWEST) * (middle > 0))
 
 
 def _smallest(values: Array, rank: int) -> float:
     rank = min(rank, len(values) - 1)
-    return max(float(np.partition(values, rank)[rank]), 1e-9)
+    return max(float(np.partition(values, rank)[rank]), NARROWEST)

@@ -19,7 +19,8 @@ class Entries:
         self._count = int(self.blocks.max(initial=-1)) + 1
         self._block, self._size = self.blocks[rows], np.abs(matrix.data[real])
         self._column = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))[real]
-        self._tightens = self._inequality[rows] & (matrix.data[real] > 0)
+        under_root = conic.kinds("soc") & (np.diff(self.blocks, prepend=-1) == 0)
+        self._tightens = (self._inequality[rows] & (matrix.data[real] > 0)) | under_root[rows]
 
     def row_scales(self, scales: Array, bound: Array) -> Array:
         entries = _largest(self._block, self._size * scales[self._column], self._count)

@@ -48,7 +48,8 @@ class Search:
         for _ in range(FRAMES - 1):
             unit = min(self._margin(best.x), max(best.frame.unit, abs(best.objective))) or 1e-4 * first_unit
             aim = ACCEPTED / 4 if best.frame.conic.lattice.any() else AIM  # another branch and bound is dear
-            if best.gap <= aim * max(min(abs(best.objective), 100 * unit), unit / 10) or self._solver.expired:
+            aim *= max(min(abs(best.objective), 100 * unit), unit / 10)
+            if best.gap <= aim or best.gap <= 100 * self._geometry.rounding(best.x, unit) or self._solver.expired:
                 return best
             try:
                 attempt = self._attempt(self._geometry.frame(best.x, unit), "close")
@@ -58,7 +59,7 @@ class Search:
             if not progress:
                 break
         margin = max(self._margin(best.x), first_unit / 1000)
-        size = max(min(abs(best.objective), 1e4 * margin), min(margin, first_unit))
+        size = max(min(abs(best.objective), 1e4 * margin), min(margin, first_unit) / 30, first_unit / 1000)
         if not best.gap <= ACCEPTED * size and not self._solver.expired:
             raise SolverError(
                 f"no answer passed the check: the best found has the value {best.objective:.6g}, which may be "
@@ -99,8 +100,9 @@ class Search:
         if (large or stiff) and start != "close" and any(len(part.columns) for part in parts):
             guess = pilot(frame.conic, parts, warm=start == "warm")
             x = frame.origin + frame.basis @ guess
-            if not 0.01 < (margin := self._margin(x)) / frame.unit < 30 and margin > 1e-9 * frame.unit:
-                frame, guess = self._geometry.frame(x, margin), np.zeros(len(guess))
+            if not 0.01 < (ratio := self._margin(x) / frame.unit) < 30 and ratio > 1e-9:
+                frame = self._geometry.frame(x, ratio * frame.unit)
+                guess = pilot(frame.conic, frame.parts, warm=False) if ratio < 1e-4 else np.zeros(len(guess))
         answer = descend(frame.conic, frame.parts, guess, self._solver, 1 if large else math.inf)
         x = self._geometry.on_bounds(frame, answer.x)
         objective = frame.unit * sum(part.value(answer.x) for part in frame.parts) + self._fixed_cost(x)
