@@ -94,6 +94,7 @@ def _survey(
     discounted, crowded = weights * discounts, np.average(discounts < CROWDED, weights=weights)
     if crowded > 0.03 or (labels and classes_apart(rows, discounted, groups == 0)):
         # A crowd distorts the scales and hides other groups, and a group may be a whole class: look again.
+        discounted[~tame] *= np.average(discounts[tame], weights=weights[tame])  # their share must not grow
         counted = (discounts >= CROWDED) | (crowded > share)
         units = Units.of(raw[counted], discounted[counted], perturbation, labels).or_else(units)
         rows = units.standardise(raw)
