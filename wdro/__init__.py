@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wdro.certificates import Certificate, RobustMean, robust_mean
     from wdro.distribution import Samples
     from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError, WdroError
-    from wdro.filtering import Filtered, w2project
+    from wdro.filtering import ContaminationWarning, Filtered, w2project
     from wdro.losses import Loss
     from wdro.problem import (
         ChanceConstraint,
@@ -35,6 +35,7 @@ __all__ = [
     "Box",
     "Certificate",
     "ChanceConstraint",
+    "ContaminationWarning",
     "Ellipsoid",
     "Filtered",
     "InfeasibleError",

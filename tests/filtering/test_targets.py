@@ -53,6 +53,18 @@ def test_a_remote_group_is_kept_if_its_targets_level_off_but_not_if_they_are_ord
     assert kept[age < 365].mean() > 0.98
 
 
+@pytest.mark.parametrize("columns", [slice(None), slice(1)])
+@pytest.mark.parametrize("factor", [5, 10, 30])
+def test_centred_features_in_the_wrong_unit_do_not_pass_for_a_trend_that_levels_off(columns, factor):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 12))
+    y = X @ np.linspace(2, -1, 12) + rng.normal(size=2000)
+    X[:200, columns] *= factor
+    kept = w2project(np.c_[X, y], 0.2, targets=1).kept
+    assert not kept[np.abs(X).max(axis=1) > 8].any()
+    assert kept[200:].mean() > 0.99
+
+
 def test_skewed_and_growing_errors_are_kept():
     X, y, rng = plane(2000)
     assert w2project(np.c_[X, y + 3 * rng.exponential(size=2000)], 0.2, targets=1).kept.mean() > 0.99

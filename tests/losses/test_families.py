@@ -69,6 +69,11 @@ def test_sums_and_multiples():
     np.testing.assert_allclose(total.value(ROWS), 2 * a.value(ROWS) + b.value(ROWS) / 4 + 6)
 
 
+def test_an_expression_before_a_loss_says_what_to_do():
+    with pytest.raises(TypeError, match="write the loss first"):
+        cp.Variable() + losses.regression(COEF)
+
+
 def test_rank():
     assert losses.regression(cp.Variable((6, 3))).rank == losses.regression(cp.Variable((6, 3)), kind="l1").rank == 3
     assert losses.hinge(cp.Variable(6), cp.Variable()).rank == losses.mean_cvar(cp.Variable(6), 0.1, 1).rank == 1

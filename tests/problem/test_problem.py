@@ -255,3 +255,27 @@ def test_a_term_added_to_a_loss():
     result = wdro.Problem(twice, problem.ball, problem.constraints).solve()
     assert result.value == pytest.approx(2 * problem.solve().value, rel=1e-5)
     assert result.worst_case_distribution().value == pytest.approx(result.value, rel=1e-6)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cap is set through the kernel's resource limits")
+def test_every_limit_refuses_under_a_memory_cap():
+    script = """if True:
+        import resource
+        import cvxpy as cp, numpy as np, pytest, wdro
+        from wdro import losses, transport
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)
+        rows, whole = np.random.default_rng(0).random((60_000, 40)), cp.Variable(100_001, integer=True)
+        ellipsoid = wdro.WassersteinBall(rows, 1, support=wdro.Ellipsoid(np.zeros(40), radius=9))
+        for job in (
+            lambda: wdro.w2project(np.zeros((3, 100_000)), 0.1),
+            lambda: transport.wasserstein(rows, rows + 1),
+            lambda: wdro.Problem(losses.newsvendor(cp.Variable(40), 1, 2), ellipsoid),
+            lambda: wdro.Problem(losses.linear(cp.Variable(40)), ellipsoid),
+            lambda: wdro.Problem(losses.newsvendor(cp.sum(whole), 1, 2), wdro.WassersteinBall([1, 2], 1)).solve(),
+        ):
+            print(pytest.raises(ValueError, job).value)
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert len(done.stdout.splitlines()) == 5

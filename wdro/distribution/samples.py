@@ -138,7 +138,9 @@ class Samples:
 
     def take(self, rows: Rows | Mask) -> Samples:
         """Return some rows, with their weights and labels."""
-        subset = self.with_values(self.values[rows], self.weights[rows])
+        rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
+        values = self.values[rows] if sparse.issparse(self.values) else self.values.take(rows, axis=0)
+        subset = self.with_values(values, self.weights[rows])
         subset.columns, subset.index = self.columns, None if self.index is None else self.index[rows]
         return subset
 

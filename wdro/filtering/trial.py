@@ -22,6 +22,7 @@ BEYOND_RECALL = 3.0  # features this many times as far out as gross ones stay ou
 PASS = 0.3  # a group is predicted if a smaller share of it than this is mispredicted
 PASS_LABELS = 0.15  # the same for classes
 SHORT = 0.45  # it levels off if a smaller share than this of its excusable rows falls short of the trend
+LEAN = 0.45  # and if the mean of their directions from the core is at least this long
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def trial(samples: Samples, contamination: float, perturbation: float, targets: 
     )
     misfits = _misfits(pilots, rows, groups, leverage)
     members = (groups == np.arange(suspects.count)[:, None]) * weights
-    natural, leeway = _natural(members, Misfits(*np.max(misfits, axis=0)), discounts < CROWDED, labels)
+    measured = rows[:, :features][:, units.measured[:features]]
+    natural, leeway = _natural(members, Misfits(*np.max(misfits, axis=0)), measured, discounts < CROWDED, labels)
     judged, limit = (groups == 0) | ~natural[groups], 0 if labels else share * weights.sum()
     ends = [gap.tail_end(misfit.plain[judged], weights[judged], limit, 1e-3) for misfit in misfits]
     return Trial(units, suspects, crowds, pilots, natural, leeway, np.array(ends))
@@ -103,10 +105,11 @@ def _survey(
     return units, suspects, crowds, discounts
 
 
-def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> tuple[Mask, Array]:
+def _natural(members: Array, worst: Misfits, features: Array, crowded: Mask, labels: bool) -> tuple[Mask, Array]:
     """A group is natural if the pilot predicts most of it, or if its targets follow the trend and only level off.
 
     Rows with a bad feature have ordinary targets, so about half of them fall short of even a levelled trend.
+    Features in the wrong unit also seem to level off, but they scatter to every side of the core.
     A predicted group also gets the leeway to miss by twice as much.
     """
 
@@ -119,9 +122,17 @@ def _natural(members: Array, worst: Misfits, crowded: Mask, labels: bool) -> tup
     else:
         guilty = share_of(worst.excused > 1)
         levels_off = (guilty < 1 - PASS) & (share_of(worst.excused > 0.06) - guilty < SHORT * (1 - guilty))
-        natural = levels_off | predicted
+        remote = members[1:-1][(levels_off & ~predicted)[1:-1]].sum(axis=0)
+        natural = predicted | (levels_off & _leans(features, remote))
     natural &= share_of(crowded) < 0.5
     return np.append(natural[:-1], False), np.where(predicted, 2.0, 1.0)
+
+
+def _leans(features: Array, weights: Array) -> bool:
+    """Whether some rows leave the core in a common direction."""
+    beyond = features - np.clip(features, -2, 2)
+    directions = beyond / (np.linalg.norm(beyond, axis=1, keepdims=True) + gap.TINY)
+    return bool(np.linalg.norm(weights @ directions) >= LEAN * (weights @ beyond.any(axis=1)))
 
 
 def _is_heaped(target: Array, weights: Array, contamination: float) -> bool:

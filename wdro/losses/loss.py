@@ -106,6 +106,9 @@ class Loss:
 
     __radd__ = __add__
 
+    def __float__(self) -> float:
+        raise TypeError("a loss is not a number or a cvxpy expression; in a sum, write the loss first: loss + cost")
+
     def __sub__(self, other: Any) -> Loss:
         if isinstance(other, Loss):
             raise TypeError("losses cannot be subtracted: the difference is not convex")

@@ -19,14 +19,16 @@ from wdro.errors import SolverError
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.loss import Term
-from wdro.reformulations.base import Minimize, Optimum, Program, rewritten
+from wdro.reformulations.base import Minimize, Optimum, Program, Reformulation, rewritten
+from wdro.reformulations.box_faces import BoxFaces
 from wdro.reformulations.pieces import Budget, baseline, blocks, has_pieces, moves_by_column
 from wdro.reformulations.responses import Adversary, ByResponses
-from wdro.reformulations.row_multipliers import RowMultipliers, forces
+from wdro.reformulations.row_multipliers import MAX_FORCES, RowMultipliers, forces
 from wdro.reformulations.shifted_pieces import ShiftedPieces
 
 MANY_FORCES = 10_000
 MANY_PIECES = 8
+FEW_DECISIONS = 30  # the number of rounds grows faster than that of the variables
 GROUPS = 8  # of rows, each with cuts of its own
 TOLERANCE = 3e-8
 ROUNDS = 1000
@@ -40,11 +42,14 @@ class CuttingPlanes(ByResponses):
     def applies(self, loss: Loss, ball: WassersteinBall) -> bool:
         if not (has_pieces(loss, ball) and moves_by_column(loss, ball)):
             return False
-        slow = ball.support is not None or max(block.offset.size for block in blocks(loss, ball)) > MANY_PIECES
-        return slow and forces(loss, ball) > MANY_FORCES
+        count, decisions = forces(loss, ball), sum(variable.size for variable in loss.variables())
+        if isinstance(_dual(loss, ball), RowMultipliers):
+            return count > (MANY_FORCES if decisions <= 2 * FEW_DECISIONS else MAX_FORCES)
+        pieces = max(block.offset.size for block in blocks(loss, ball))
+        return pieces > MANY_PIECES and count > MANY_FORCES and decisions <= FEW_DECISIONS
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
-        return (ShiftedPieces() if ball.support is None else RowMultipliers()).build(loss, ball)
+        return _dual(loss, ball).build(loss, ball)
 
     def method(self, loss: Loss, ball: WassersteinBall) -> str:
         pieces = sum(block.offset.size for block in blocks(loss, ball))
@@ -65,6 +70,11 @@ class CuttingPlanes(ByResponses):
             if (value := master.cut(point)) < upper:
                 best, upper = point, value
         raise SolverError(f"the cutting planes left the optimum between {lower:.8g} and {upper:.8g}")
+
+
+def _dual(loss: Loss, ball: WassersteinBall) -> Reformulation:
+    """The one program that the cutting planes stand in for."""
+    return next((dual for dual in (ShiftedPieces(), BoxFaces()) if dual.applies(loss, ball)), RowMultipliers())
 
 
 class _Master:

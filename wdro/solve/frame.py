@@ -143,15 +143,16 @@ class Geometry:
         intercepts = np.flatnonzero(guiding.any(axis=0) & ~np.any(varying, axis=0))
         if len(intercepts):
             lengths = np.abs(guiding[:, intercepts]).max(axis=0)
-            targets = np.column_stack([guiding, constants[: len(guiding)]])
+            others = np.setdiff1d(np.flatnonzero(guiding.any(axis=0)), intercepts)
+            targets = np.column_stack([guiding[:, others], constants[: len(guiding)]])
             absorbed = _least_squares(guiding[:, intercepts] / lengths, targets) / lengths[:, None]
-            self.start[read[intercepts]], absorbed = -absorbed[:, -1], absorbed[:, :-1]
-            absorbed[:, intercepts] = absorbed[self.conic.lattice[read[intercepts]] > 0] = 0
+            self.start[read[intercepts]] = -absorbed[:, -1]
+            absorbed = absorbed[:, :-1] * (self.conic.lattice[read[intercepts], None] == 0)
             if absorbed.any():
                 rows, columns = np.nonzero(absorbed)
-                entries = (absorbed[rows, columns], (read[intercepts[rows]], read[columns]))
+                entries = (absorbed[rows, columns], (read[intercepts[rows]], read[others[columns]]))
                 self._shear = self._shear - sparse.csr_array(entries, shape=self._shear.shape)
-                levels = levels - levels[:, intercepts] @ absorbed
+                levels[:, others] -= levels[:, intercepts] @ absorbed
         self._responses = np.array(varying) + np.add.reduceat(np.abs(levels), starts[:-1])
 
 

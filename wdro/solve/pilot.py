@@ -25,6 +25,8 @@ from wdro.solve.parts import Part
 ROWS_PER_COLUMN = 40  # enough for a first fit, and for a Hessian
 DAMPING = 1e-4
 LEVELS = 14
+STRAYS = 3  # merged rows that may change sides in a level
+ROOMY = 100  # merged rows for each variable, that leave room for all the levels to come
 NARROWEST = 1e-5  # where many rows fit exactly, their sides still show at this width how they hold the solution
 SETTLED = 0.15  # a step that moves the mean row by less than this share of the band ends a level
 
@@ -62,45 +64,58 @@ class _Pilot:
         self.x = estimate(self._conic.plus(0 * self.x, sparse.diags_array(stiffness, format="csc"), self.x))
         margins = [part.outer.margin(part.features(self.x)) for part in self._parts]
         self._widths = [
-            _smallest(m, 4 * _last_band(p) + len(p) // 100) for p, m in zip(self._parts, margins, strict=True)
+            _smallest(m, 4 * _last_band(p) + len(p) // 8) for p, m in zip(self._parts, margins, strict=True)
         ]
 
     def narrow_down(self) -> None:
         parts, breadth, narrowing = self._parts, 1, True
         features = [part.features(self.x) for part in parts]
         for _ in range(LEVELS):
-            merged, last = zip(*(self._level(i, f, breadth, narrowing) for i, f in enumerate(features)), strict=True)
-            end = self.x
-            local = [
-                f if few is part else few.features(end) for part, few, f in zip(parts, merged, features, strict=True)
+            levels = [
+                self._level(i, *each, breadth, narrowing) for i, each in enumerate(zip(parts, features, strict=True))
             ]
+            merged, end = [few for few, _ in levels], self.x
+            local = [f if few is p else few.features(end) for p, few, f in zip(parts, merged, features, strict=True)]
             for _ in range(8):
                 end, local, settled = self._step(merged, local, end)
                 if settled:
                     break
-            if sum(map(len, merged)) == sum(map(len, parts)):
+            if (size := sum(map(len, merged))) == sum(map(len, parts)):
                 self.x, features, narrowing = end, local, True
-            else:  # if too many of the merged rows have changed sides, go only as far as pays, and retry with more
-                share, changes = Model(parts, features, self._widths, len(end)).search(
-                    self._conic, self.x, end - self.x
-                )
-                self.x, features = self.x + share * (end - self.x), list(map(np.add, features, changes))
+                hidden = math.inf
+            elif (
+                hidden := self._hidden(parts, ends := [part.features(end) for part in parts], merged, local)
+            ) <= STRAYS:
+                self.x, features, narrowing = end, ends, True
+            else:  # many of the merged rows have changed sides: go only as far as pays, and perhaps retry with more
+                step = end - self.x
+                share, changes = Model(parts, features, self._widths, len(end)).search(self._conic, self.x, step)
+                self.x, features = self.x + share * step, list(map(np.add, features, changes))
                 narrowing = share > 0.7
                 breadth *= 1 if narrowing else 3
-            if narrowing and all(last):
+            if hidden <= STRAYS and size > ROOMY * len(end):
+                parts, features = merged, local  # the later levels need not read all the rows
+            if narrowing and all(last for _, last in levels):
                 return
 
-    def _level(self, index: int, features: Array, breadth: int, narrowing: bool) -> tuple[Part, bool]:
+    def _hidden(self, parts: Sequence[Part], ends: list[Array], merged: Sequence[Part], local: list[Array]) -> float:
+        """The loss that merging hides, counted in rows that lie a band's width on the wrong side."""
+        return max(
+            float(part.outer.value(f) @ part.weights - few.outer.value(g) @ few.weights) * len(part) / width
+            for part, f, few, g, width in zip(parts, ends, merged, local, self._widths, strict=True)
+        )
+
+    def _level(self, index: int, part: Part, features: Array, breadth: int, narrowing: bool) -> tuple[Part, bool]:
         """Narrow one part's band, and merge the rows that are unlikely to enter it. Say if it is the last level."""
-        part = self._parts[index]
         if self._widths[index] <= part.outer.bend:
             return part, True
         margins, least = part.outer.margin(features), _last_band(part)
         inside = margins[margins <= self._widths[index]]
         band, tied = len(inside), len(np.unique(inside[: 8 * least])) <= least  # no width parts rows that are alike
-        if narrowing:
+        crowded = self._widths[index] <= NARROWEST and band > len(part) / 20
+        if narrowing and not crowded:
             self._widths[index] = min(self._widths[index], _smallest(margins, max(band // 4, least)))
-        last = band <= (4 if narrowing else 1.5) * least or tied or self._widths[index] <= NARROWEST
+        last = band <= (4 if narrowing else 1.5) * least or tied or crowded
         kept = breadth * (band // 2 + int(4 * math.sqrt(band * len(part.columns))) + 50)
         if isinstance(part.outer, Max) and kept < len(part) / 5:
             return part.merged(group_far_rows(part.outer, features, kept)), last
@@ -136,4 +151,4 @@ def _half_width(margins: Array) -> float:
 
 def _smallest(values: Array, rank: int) -> float:
     rank = min(rank, len(values) - 1)
-    return max(float(np.partition(values, rank)[rank]), NARROWEST)
+    return max(float(np.partition(values, rank)[rank]), NARROWEST / 1000)
