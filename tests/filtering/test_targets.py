@@ -58,10 +58,11 @@ def test_a_remote_group_is_kept_if_its_targets_level_off_but_not_if_they_are_ord
 def test_centred_features_in_the_wrong_unit_do_not_pass_for_a_trend_that_levels_off(columns, factor):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 12))
-    y = X @ np.linspace(2, -1, 12) + rng.normal(size=2000)
+    coef = np.linspace(2, -1, 12)
+    y = X @ coef + rng.normal(size=2000)
     X[:200, columns] *= factor
     kept = w2project(np.c_[X, y], 0.2, targets=1).kept
-    assert not kept[np.abs(X).max(axis=1) > 8].any()
+    assert not kept[np.abs(y - X @ coef) > 15].any()
     assert kept[200:].mean() > 0.99
 
 
