@@ -199,7 +199,7 @@ class Samples:
                 if isinstance(cell, str | bytes | complex | np.datetime64) or not hasattr(cell, "__float__"):
                     shown = repr(str(cell)) if isinstance(cell, str) else cell
                     raise ValueError(f"samples must be real numbers, but {self.cell_name(row, column)} is {shown}")
-        floats = np.array(table, dtype=np.float64, order="C", copy=copy or None).view()
+        floats = np.array(table, dtype=np.float64, order="C" if copy else "K", copy=copy or None).view()
         floats.flags.writeable = False
         return floats
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from wdro.checks import Array, Mask
 from wdro.filtering.sketch import quantile
@@ -63,8 +62,7 @@ def whitening(rows: Array, weights: Array, grain: Array) -> View:
 
 def inverse_root(matrix: Array) -> Array:
     """Axes A with A Aᵀ equal to the inverse of a positive definite matrix."""
-    factor = np.linalg.cholesky(matrix)
-    return np.asarray(linalg.solve_triangular(factor, np.eye(len(matrix)), lower=True, check_finite=False).T)
+    return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix)).T)  # scipy's threads would contend with numpy's
 
 
 def core_view(rows: Array, weights: Array, grain: Array, share: float) -> View:

@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from wdro.checks import Array, Rows
+from wdro.checks import Array
 from wdro.solve.conic import Conic
 from wdro.solve.parts import Part, Reading
 from wdro.solve.scaling import Entries, reciprocal
+from wdro.solve.sensitivity import Sensitivity
 from wdro.solve.summary import Summary, median
 
 
@@ -36,7 +37,7 @@ class Frame:
 
 
 class Geometry:
-    """How the loss responds to each entry of x, whatever the point.
+    """What the frames of one program share.
 
     `terms` are to be minimised. `guides` are the modeler's own, which a reformulation may have replaced or moved
     into its constraints; they set the origin and the unit.
@@ -44,12 +45,9 @@ class Geometry:
 
     def __init__(self, conic: Conic, terms: Sequence[Reading], guides: Sequence[Reading], summary: Summary) -> None:
         self.conic, self.terms, self.summary, self.size = conic, terms, summary, len(conic.cost)
-        self._guides, self._every = guides, list(dict.fromkeys([*guides, *terms]))
-        self._rows = [summary.table(reading.term) for reading in terms]
-        self._shear, self.start = sparse.eye_array(self.size, format="csr"), np.zeros(self.size)
-        self._read, self._responses = np.zeros(0, dtype=np.intp), np.zeros((0, 0))
-        if self._every:
-            self._measure()
+        self._guides, self._rows = guides, [summary.table(reading.term) for reading in terms]
+        sensitivity = Sensitivity(list(dict.fromkeys([*guides, *terms])), len(guides), summary, conic.lattice)
+        self._shear, self.start, self._response = sensitivity.shear, sensitivity.start, sensitivity.response
         sheared = self._shear.nnz > self.size and conic.matrix.nnz
         self._sheared = replace(conic, matrix=sparse.csc_array(conic.matrix @ self._shear)) if sheared else conic
         self._entries = Entries(self._sheared)
@@ -126,59 +124,3 @@ class Geometry:
                 for p, r in zip(parts, self.terms, strict=True)
             ]
         return Frame(conic, parts, origin, basis, unit, rows)
-
-    def _response(self, unit: float) -> Array:
-        """The change of the loss per step of each entry of x."""
-        response = np.zeros(self.size)
-        response[self._read] = np.array([r.term.outer.steepness(unit) for r in self._every]) @ self._responses
-        return response
-
-    def _measure(self) -> None:
-        """Split each feature into its level, the value at the centre of the data, and its variation about that."""
-        self._read = read = np.unique(np.concatenate([r.jacobian.indices for r in self._every]))
-        by_term, varying = zip(*(_levels(r, read, self.summary) for r in self._every), strict=True)
-        levels, constants = np.vstack(by_term)[:, :-1], np.vstack(by_term)[:, -1]
-        starts = np.cumsum([0, *map(len, by_term)])
-        guiding = levels[: starts[len(self._guides)]]
-        intercepts = np.flatnonzero(guiding.any(axis=0) & ~np.any(varying, axis=0))
-        if len(intercepts):
-            lengths = np.abs(guiding[:, intercepts]).max(axis=0)
-            others = np.setdiff1d(np.flatnonzero(guiding.any(axis=0)), intercepts)
-            targets = np.column_stack([guiding[:, others], constants[: len(guiding)]])
-            absorbed = _least_squares(guiding[:, intercepts] / lengths, targets) / lengths[:, None]
-            self.start[read[intercepts]] = -absorbed[:, -1]
-            absorbed = absorbed[:, :-1] * (self.conic.lattice[read[intercepts], None] == 0)
-            if absorbed.any():
-                rows, columns = np.nonzero(absorbed)
-                entries = (absorbed[rows, columns], (read[intercepts[rows]], read[others[columns]]))
-                self._shear = self._shear - sparse.csr_array(entries, shape=self._shear.shape)
-                levels[:, others] -= levels[:, intercepts] @ absorbed
-        self._responses = np.array(varying) + np.add.reduceat(np.abs(levels), starts[:-1])
-
-
-def _levels(reading: Reading, read: Rows, summary: Summary) -> tuple[Array, Array]:
-    """A term's levels, as rows of coefficients on x[read] and a constant; and how much x[read] scales its variation.
-
-    With a label, each feature has two levels: one changes sign with the label, and one does not.
-    """
-    term, jacobian, features = reading.term, reading.jacobian, reading.term.offset.size
-    entry = np.concatenate(
-        [np.repeat(np.arange(jacobian.shape[0]), np.diff(jacobian.indptr)), np.arange(jacobian.shape[0])]
-    )
-    column = np.concatenate([np.searchsorted(read, jacobian.indices), np.full(jacobian.shape[0], len(read))])
-    values, width = np.concatenate([jacobian.data, reading.constant]), len(read) + 1
-    feature, cell = np.divmod(entry, len(term.columns) + 1)
-    level = feature + features * summary.labelled * (cell == len(term.columns))
-    centre, spread = (
-        np.append(summary.centre[term.columns], 1),
-        np.append((summary.spread + summary.reach)[term.columns], 0),
-    )
-    levels = np.bincount(level * width + column, centre[cell] * values, (1 + summary.labelled) * features * width)
-    varying = np.bincount(column, spread[cell] * np.abs(values), width)
-    return levels.reshape(-1, width).astype(float), varying[:-1].astype(float)
-
-
-def _least_squares(matrix: Array, targets: Array) -> Array:
-    if np.count_nonzero(matrix, axis=1).max() == 1:  # one intercept a feature, as for each of many items
-        return np.asarray(sparse.csr_array(matrix.T / (matrix**2).sum(axis=0)[:, None]) @ targets)
-    return np.asarray(np.linalg.pinv(matrix) @ targets)

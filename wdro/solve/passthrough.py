@@ -16,7 +16,7 @@ from wdro.solve.conic import Cone, Conic
 TIGHT: dict[str, dict[str, Any]] = {
     "SCS": {"eps": 1e-9},
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 200_000},
-    "SCIP": {"limits/absgap": 1e-5},
+    "SCIP": {"limits/absgap": 5e-5},
 }
 
 

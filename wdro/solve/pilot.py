@@ -80,30 +80,28 @@ class _Pilot:
                 end, local, settled = self._step(merged, local, end)
                 if settled:
                     break
-            if (size := sum(map(len, merged))) == sum(map(len, parts)):
-                self.x, features, narrowing = end, local, True
-                hidden = math.inf
-            elif (
-                hidden := self._hidden(parts, ends := [part.features(end) for part in parts], merged, local)
-            ) <= STRAYS:
+            ends = [f if few is p else p.features(end) for p, few, f in zip(parts, merged, local, strict=True)]
+            if self._hidden(parts, ends, merged, local) <= STRAYS:
                 self.x, features, narrowing = end, ends, True
+                if sum(map(len, merged)) > ROOMY * len(end):
+                    parts, features = merged, local  # the later levels need not read all the rows
             else:  # many of the merged rows have changed sides: go only as far as pays, and perhaps retry with more
                 step = end - self.x
                 share, changes = Model(parts, features, self._widths, len(end)).search(self._conic, self.x, step)
                 self.x, features = self.x + share * step, list(map(np.add, features, changes))
                 narrowing = share > 0.7
                 breadth *= 1 if narrowing else 3
-            if hidden <= STRAYS and size > ROOMY * len(end):
-                parts, features = merged, local  # the later levels need not read all the rows
             if narrowing and all(last for _, last in levels):
                 return
 
     def _hidden(self, parts: Sequence[Part], ends: list[Array], merged: Sequence[Part], local: list[Array]) -> float:
         """The loss that merging hides, counted in rows that lie a band's width on the wrong side."""
-        return max(
+        hidden = (
             float(part.outer.value(f) @ part.weights - few.outer.value(g) @ few.weights) * len(part) / width
             for part, f, few, g, width in zip(parts, ends, merged, local, self._widths, strict=True)
+            if few is not part
         )
+        return max(hidden, default=0.0)
 
     def _level(self, index: int, part: Part, features: Array, breadth: int, narrowing: bool) -> tuple[Part, bool]:
         """Narrow one part's band, and merge the rows that are unlikely to enter it. Say if it is the last level."""
