@@ -114,6 +114,8 @@ class Guarantee:
         metric = self._model.error.metric
         parts = independent_terms(loss.terms, metric)
         slope, columns = stacked_slopes([term for part in parts for term in part])
+        if not len(metric.coordinates(columns)):
+            return 0.0
         lengths = iter(row_length_bounds(slope @ metric.moves(columns), constraints))
 
         def bound(term: Term) -> float:
