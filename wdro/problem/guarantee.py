@@ -116,7 +116,7 @@ class Guarantee:
         slope, columns = stacked_slopes([term for part in parts for term in part])
         if not len(metric.coordinates(columns)):
             return 0.0
-        lengths = iter(row_length_bounds(slope @ metric.moves(columns), constraints))
+        lengths = iter(row_length_bounds(metric.rates(slope, columns), constraints))
 
         def bound(term: Term) -> float:
             own = np.array([next(lengths) for _ in range(term.offset.size)])

@@ -34,7 +34,7 @@ APPROXIMATE = "or use exact=False, the CVaR approximation"
 
 def lengths(slope: Array, columns: np.ndarray, ball: WassersteinBall) -> Array:
     """How much each condition's excess can grow in a move of cost one."""
-    moves = np.pad(slope @ ball.metric.moves(columns), ((0, 0), (0, 1)))
+    moves = np.pad(ball.metric.rates(slope, columns), ((0, 0), (0, 1)))
     return np.asarray(np.linalg.norm(moves, ball.metric.dual, axis=1))
 
 
@@ -119,7 +119,7 @@ class MixedIntegerForm:
             return lengths(evaluate(term.slope, {}), term.columns, ball)
         if not self._moves:
             return np.zeros(term.offset.size)
-        return cp.norm(term.slope @ ball.metric.moves(term.columns), ball.metric.dual, axis=1)
+        return cp.norm(ball.metric.rates(term.slope, term.columns), ball.metric.dual, axis=1)
 
     @cached_property
     def _whole(self) -> bool:

@@ -60,11 +60,11 @@ def _stacked(upper: Array, lower: Array) -> Array:
 
 def slope_length(term: Term, ball: WassersteinBall) -> cp.Expression:
     """The dual norm of the slope of a term with one feature."""
-    return cp.norm(term.slope[0] @ ball.metric.moves(term.columns), ball.metric.dual)
+    return cp.norm(ball.metric.rates(term.slope[0], term.columns), ball.metric.dual)
 
 
 def uphill(term: Term, ball: WassersteinBall) -> np.ndarray:
     """The move of cost one that raises that feature most."""
-    v, slope = np.zeros(ball.center.dim), evaluate(term.slope, {})[0] @ ball.metric.moves(term.columns)
+    v, slope = np.zeros(ball.center.dim), ball.metric.rates(evaluate(term.slope, {})[0], term.columns)
     v[ball.metric.coordinates(term.columns)] = ascent(slope, ball.metric.norm)
     return ball.metric.displacement(v)

@@ -178,7 +178,7 @@ def _dual(loss: Loss, ball: WassersteinBall, counted: Mask | None = None, balanc
     if ball.size and len(ball.metric.movable):
         budget = Budget(ball)
         force, resisted = (0, 0) if ball.support is None else ball.support.resistance(rows[row], held)
-        worst += resisted + budget.gain((moved - force) @ ball.metric.moves(held))
+        worst += resisted + budget.gain(ball.metric.rates(moved - force, held))
         cost, price, constraints = cost + budget.cost, budget.price, constraints + budget.constraints
     level, excess, ceiling = cp.Variable(), cp.Variable(len(rows), nonneg=True), cp.Variable(len(rows))
     cover = worst <= ceiling[row]  # `ceiling` keeps a far row's large numbers from setting the others' scale

@@ -44,10 +44,11 @@ def blocks(loss: Loss, ball: WassersteinBall) -> list[Term]:
 
 def baseline(block: Term, rows: Array) -> Array:
     """The part of each outlying row's loss that no moderate decision changes. Taken out, it cannot swamp the rest."""
-    zeros = {variable.id: np.zeros(variable.shape) for variable in block.coefficients().variables()}
-    if block.coefficients().parameters():
+    table = block.coefficients()
+    if table.parameters():
         return np.zeros(len(rows))
-    values = (evaluate(block.slope, zeros) @ block.select(rows).T + evaluate(block.offset, zeros)[:, None]).max(axis=0)
+    at_zero = evaluate(table, {variable.id: np.zeros(variable.shape) for variable in table.variables()})
+    values = (at_zero[:, :-1] @ block.select(rows).T + at_zero[:, -1:]).max(axis=0)
     values -= np.median(values)
     return np.where(values > 1e3 * np.median(np.abs(values)), values, 0)
 

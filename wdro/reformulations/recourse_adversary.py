@@ -58,7 +58,7 @@ class RecourseAdversary:
         self._loss, self._ball, self._minimize = frozen, ball, with_decision_made(minimize, frozen)
         (self._term,), self._still = frozen.terms, Plan.still(ball.center)
         self._stage, self._coordinates = stage_of(self._term), ball.metric.coordinates(self._term.columns)
-        self.directions = evaluate(self._term.slope, {}) @ ball.metric.moves(self._term.columns)
+        self.directions = ball.metric.rates(evaluate(self._term.slope, {}), self._term.columns)
         self.moves = bool(ball.size and self.directions.any())
         self.responds = self.moves and moves_by_column(frozen, ball)
         self._exhaustive = not self.responds and fits_one_program(frozen, ball)

@@ -47,7 +47,7 @@ def induced(
     if not ball.size or not len(ball.metric.movable):
         return [*constraints, worst <= 0]
     force, resisted = (0, 0) if ball.support is None else ball.support.resistance(rows[row], everything)
-    unresisted = (slope - force) @ ball.metric.moves(everything)
+    unresisted = ball.metric.rates(slope - force, everything)
     if limited:
         return [*constraints, worst + resisted + ball.size * cp.norm(unresisted, ball.metric.dual, axis=1) <= 0]
     return [*constraints, worst + resisted <= 0, unresisted == 0]

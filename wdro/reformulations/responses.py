@@ -34,7 +34,7 @@ class Adversary:
 
     def __init__(self, parts: list[Term], rows: Array, ball: WassersteinBall) -> None:
         self._parts, self._rows, self._ball = parts, rows, ball
-        self._slopes = [evaluate(part.slope, {}) @ ball.metric.moves(part.columns) for part in parts]
+        self._slopes = [ball.metric.rates(evaluate(part.slope, {}), part.columns) for part in parts]
         self._coordinates = [ball.metric.coordinates(part.columns) for part in parts]
         self._extremes = np.array([rows.min(axis=0), rows.max(axis=0)])
         self.steepest = max(float(np.linalg.norm(s, ball.metric.dual, axis=1).max()) for s in self._slopes)

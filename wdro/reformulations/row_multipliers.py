@@ -95,7 +95,7 @@ def _rows(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget) -> _Ro
     slope = block.slope[piece]
     if loss.labelled:
         slope, force = cp.multiply(rows[row, -1:], slope), force @ np.eye(len(held), loss.dim)
-    unresisted = (slope - force) @ ball.metric.moves(block.columns)
+    unresisted = ball.metric.rates(slope - force, block.columns)
     net, worst = cp.Variable(unresisted.shape), cp.Variable(len(rows))
     lifted = loss.lift(ball.center).dense()
     unmoved, base = shaped(block.feature_expression(lifted), len(row)), baseline(block, lifted)
