@@ -266,7 +266,7 @@ def test_every_limit_refuses_under_a_memory_cap():
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)
         rows, whole = np.random.default_rng(0).random((60_000, 40)), cp.Variable(100_001, integer=True)
-        ellipsoid = wdro.WassersteinBall(rows, 1, support=wdro.Ellipsoid(np.zeros(40), radius=9))
+        ellipsoid = wdro.WassersteinBall(rows, 1, support=wdro.Ellipsoid(np.zeros(40), radius=5))
         for job in (
             lambda: wdro.w2project(np.zeros((3, 100_000)), 0.1),
             lambda: transport.wasserstein(rows, rows + 1),

@@ -28,6 +28,13 @@ class Support(ABC):
     def resistance(self, rows: Array, columns: Rows) -> tuple[cp.Expression, cp.Expression]:
         """A new variable force f_i on `columns` for each row z_i, and a bound on f_i · (z − z_i) over the set."""
 
+    @abstractmethod
+    def clearance(self, rows: Array, columns: Rows, way: Array, sway: Array, dual: float) -> Array:
+        """For rows of some columns, a length t up to which z + t (way + sway @ v) stays in the set for all ‖v‖ ≤ 1.
+
+        `dual` is the dual of that norm. There is one `way`, or one for each row.
+        """
+
     def require(self, samples: Samples, kept: Mask, dim: int) -> None:
         """Check that the first `dim` columns of every kept row lie in the set."""
         if self.dim not in (None, dim):
@@ -90,6 +97,10 @@ class Box(Support):
     def resistance(self, rows: Array, columns: Rows) -> tuple[cp.Expression, cp.Expression]:
         return _face_resistance(*self.faces(columns), rows[:, columns])
 
+    def clearance(self, rows: Array, columns: Rows, way: Array, sway: Array, dual: float) -> Array:
+        (lower, upper), spread = self.bounds(columns), np.linalg.norm(sway, dual, axis=1)
+        return np.minimum(_first_face(upper - rows, spread + way), _first_face(rows - lower, spread - way))
+
 
 class Polyhedron(Support):
     """matrix @ z ≤ bound.
@@ -116,6 +127,10 @@ class Polyhedron(Support):
 
     def resistance(self, rows: Array, columns: Rows) -> tuple[cp.Expression, cp.Expression]:
         return _face_resistance(self.matrix, self.bound, rows[:, columns])
+
+    def clearance(self, rows: Array, columns: Rows, way: Array, sway: Array, dual: float) -> Array:
+        rates = way @ self.matrix.T + np.linalg.norm(self.matrix @ sway, dual, axis=1)
+        return _first_face(self.bound - rows @ self.matrix.T, rates)
 
 
 class Ellipsoid(Support):
@@ -151,6 +166,25 @@ class Ellipsoid(Support):
         force = cp.Variable((len(rows), len(columns)))
         inward = cp.sum(cp.multiply(force, self.center - rows[:, columns]), axis=1)
         return force, cp.norm(force @ self.axes, 2, axis=1) + inward
+
+    def clearance(self, rows: Array, columns: Rows, way: Array, sway: Array, dual: float) -> Array:
+        """Where the ellipsoid is the unit ball, this solves ‖start + t step‖ + t spread = 1."""
+        whiten = np.linalg.inv(self.axes).T
+        start, step, sway = (rows - self.center) @ whiten, way @ whiten, sway.T @ whiten
+        lengths = np.linalg.norm(sway, axis=1)
+        spread = np.linalg.norm(sway, 2) if dual == 2 else np.linalg.norm(lengths, dual)
+        slack, outward = np.maximum(1 - (start**2).sum(axis=1), 0), (start * step).sum(axis=1) + spread
+        bend = (step**2).sum(axis=-1) - spread**2
+        total = np.abs(outward) + np.sqrt(np.maximum(outward**2 + bend * slack, 0))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found = np.fmax(np.where(outward < 0, total / bend, slack / total), 0)
+        return np.where(step.any() or spread, found, np.inf)
+
+
+def _first_face(slacks: Array, rates: Array) -> Array:
+    """For each row, how soon the first of its slacks runs out."""
+    lengths = np.divide(np.maximum(slacks, 0), rates, np.full(slacks.shape, np.inf), where=rates > 0)
+    return np.asarray(lengths.min(axis=1, initial=np.inf))
 
 
 def _face_resistance(faces: Array, limits: Array, rows: Array) -> tuple[cp.Expression, cp.Expression]:

@@ -17,7 +17,8 @@ from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
-from wdro.solve import Solution, Solver, Summary, minimize, minimize_in_passes
+from wdro.reformulations.idle_support import without_idle_support
+from wdro.solve import Solution, Solver, Summary, has_integers, minimize, minimize_in_passes
 from wdro.solve.backends import DEFAULT
 
 CONFIDENCE = 0.95  # of the default radius
@@ -65,15 +66,18 @@ class Model:
 
         def solve(program: Program) -> Solution:
             every = [*(() if program.frozen else constraints), *program.constraints]
-            return engine(program.loss, every, summary, guide=program.frozen or self.loss, solver=solver, near=near)
+            rows = summary if program.rows is None else Summary(program.rows, summary.reach, summary.labelled)
+            return engine(program.loss, every, rows, guide=program.frozen or self.loss, solver=solver, near=near)
 
         return solve
 
     def optimize(
         self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
     ) -> Optimum:
+        task = self.loss, self.ball, self.minimizer(constraints, solver, near)
         try:
-            return self.reformulation.optimize(self.loss, self.ball, self.minimizer(constraints, solver, near))
+            shortcut = self.ball.support is not None and not has_integers(self.loss, constraints)
+            return (shortcut and without_idle_support(self.reformulation, *task)) or self.reformulation.optimize(*task)
         except InfeasibleError as error:
             raise InfeasibleError(str(error) or self._conflict(constraints, solver)) from None
         except UnboundedError as error:

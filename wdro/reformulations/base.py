@@ -11,6 +11,7 @@ import cvxpy as cp
 
 from wdro.ambiguity import WassersteinBall
 from wdro.checks import Array
+from wdro.distribution import Samples
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
@@ -33,6 +34,7 @@ class Program:
     constraints: list[cp.Constraint] = field(default_factory=list)
     price: cp.Expression | None = None
     frozen: Loss | None = None  # the loss at a decision already made, if the modeler's constraints play no part
+    rows: Samples | None = None  # the lifted rows that the terms read, if they are not all the ball's
 
 
 class Solved(Protocol):

@@ -16,7 +16,7 @@ from wdro.ambiguity import Box, WassersteinBall
 from wdro.checks import Array
 from wdro.losses import Loss
 from wdro.reformulations.base import Minimize, Program, rewritten
-from wdro.reformulations.pieces import Budget, blocks, has_pieces
+from wdro.reformulations.pieces import IF_IDLE, Budget, blocks, has_pieces
 from wdro.reformulations.plans import Plan
 from wdro.reformulations.responses import ByResponses
 from wdro.reformulations.row_multipliers import RowMultipliers
@@ -35,6 +35,9 @@ class BoxFaces(ByResponses):
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         return RowMultipliers().worst_case(loss, ball, minimize)
+
+    def method(self, loss: Loss, ball: WassersteinBall) -> str:
+        return f"{IF_IDLE}the " * ball.center.in_memory + super().method(loss, ball)
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         assert isinstance(ball.support, Box)

@@ -21,7 +21,7 @@ from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.loss import Term
 from wdro.reformulations.base import Minimize, Optimum, Program, Reformulation, rewritten
 from wdro.reformulations.box_faces import BoxFaces
-from wdro.reformulations.pieces import Budget, baseline, blocks, has_pieces, moves_by_column
+from wdro.reformulations.pieces import IF_IDLE, Budget, baseline, blocks, has_pieces, moves_by_column
 from wdro.reformulations.responses import Adversary, ByResponses
 from wdro.reformulations.row_multipliers import MAX_FORCES, RowMultipliers, forces
 from wdro.reformulations.shifted_pieces import ShiftedPieces
@@ -53,7 +53,8 @@ class CuttingPlanes(ByResponses):
 
     def method(self, loss: Loss, ball: WassersteinBall) -> str:
         pieces = sum(block.offset.size for block in blocks(loss, ball))
-        return f"cutting planes, from each row's best move on {pieces} linear pieces, until the bounds meet"
+        first = IF_IDLE * (ball.support is not None)
+        return f"{first}cutting planes, from each row's best move on {pieces} linear pieces, until the bounds meet"
 
     def optimize(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum:
         master, best, upper = _Master(loss, ball), dict[int, Any](), math.inf

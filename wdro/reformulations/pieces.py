@@ -14,12 +14,15 @@ import numpy as np
 
 from wdro.ambiguity import Box, WassersteinBall
 from wdro.ambiguity.lipschitz import independent_terms
-from wdro.checks import Array
+from wdro.checks import Array, Rows
+from wdro.distribution import Samples
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.joining import joined, piecewise_linear
 from wdro.losses.loss import Term
 from wdro.reformulations.base import movable
+
+IF_IDLE = "without the support where it stops no move (not with integers), or else "
 
 
 def has_pieces(loss: Loss, ball: WassersteinBall) -> bool:
@@ -40,6 +43,29 @@ def blocks(loss: Loss, ball: WassersteinBall) -> list[Term]:
         return [joined(terms, np.arange(loss.dim))]
     parts = independent_terms(terms, ball.metric) if ball.order == ball.metric.norm else [terms]
     return [joined(part) for part in parts]
+
+
+def glimpse(samples: Samples) -> Array:
+    """A few hundred rows, evenly spaced."""
+    return samples.dense(slice(None, None, 1 + len(samples) // 256))
+
+
+def clearance(loss: Loss, ball: WassersteinBall, rows: Array, columns: Rows, way: Array, sway: Array) -> Array:
+    """The cost up to which lifted rows, cut to some columns, can move by `way` + `sway` · v for any ‖v‖ ≤ 1."""
+    assert ball.support is not None
+    moves = ball.metric.rates(np.eye(len(columns)), columns)
+    if not loss.labelled:
+        return ball.support.clearance(rows, columns, moves @ way, moves * sway, ball.metric.dual)
+    labels, moves = rows[:, -1:], moves[:-1]
+    ways = labels * (moves @ way)
+    return ball.support.clearance(labels * rows[:, :-1], columns[:-1], ways, moves * sway, ball.metric.dual)
+
+
+def is_roomy(loss: Loss, ball: WassersteinBall) -> bool:
+    """A guess that the support stops few moves: the mean row can go twice the radius, whichever way."""
+    columns, rows = np.arange(loss.dim), glimpse(ball.center)
+    lifted, every = loss.lift(ball.center.with_values(rows)).values, np.ones(len(ball.metric.coordinates(columns)))
+    return bool(clearance(loss, ball, lifted, columns, 0 * every, every).mean() > 2 * ball.size)
 
 
 def baseline(block: Term, rows: Array) -> Array:

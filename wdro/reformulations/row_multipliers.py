@@ -21,7 +21,7 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.loss import Term
 from wdro.reformulations.base import Minimize, Program, rewritten
-from wdro.reformulations.pieces import Budget, baseline, blocks, has_pieces, moves_by_column
+from wdro.reformulations.pieces import IF_IDLE, Budget, baseline, blocks, has_pieces, is_roomy, moves_by_column
 from wdro.reformulations.plans import Plan
 from wdro.reformulations.responses import ByResponses
 
@@ -36,14 +36,14 @@ class RowMultipliers(ByResponses):
         return ball.support is not None and has_pieces(loss, ball)
 
     def check(self, loss: Loss, ball: WassersteinBall) -> None:
-        if (count := forces(loss, ball)) > MAX_FORCES:
-            raise UnsupportedError(
-                f"this support needs a multiplier for each row, piece and column: {count:,}, over the limit of "
-                f"{MAX_FORCES:,}. A Box with a diagonal metric has no such limit"
-            )
+        """A roomy support may need few multipliers or none, which only a solve can tell."""
+        if forces(loss, ball) > MAX_FORCES and not is_roomy(loss, ball):
+            _check_size(loss, ball)
+
+    def method(self, loss: Loss, ball: WassersteinBall) -> str:
+        return f"{IF_IDLE}one conic program, in which the rows that it stops do not merge"
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
-        self.check(loss, ball)
         return _build(loss, ball)[0]
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
@@ -59,7 +59,7 @@ class RowMultipliers(ByResponses):
             loss.on_lifted(still.points)
         ):
             return still  # the slopes are rounding errors, and so would be the moves read from the multipliers
-        program, (rows,) = _build(loss, ball)
+        program, rows = _build(loss, ball)
         values = minimize(program).values
         masses, efforts = (evaluate(c.dual_variables[0], values) for c in (rows.cover, rows.balance))
         return _recover(loss, ball, masses.reshape(-1, len(ball.center)), efforts)
@@ -78,12 +78,26 @@ class _Rows:
     balance: cp.Constraint  # its multipliers are those masses times their moves
 
 
-def _build(loss: Loss, ball: WassersteinBall) -> tuple[Program, list[_Rows]]:
-    budget = Budget(ball)
+def multipliers(loss: Loss, ball: WassersteinBall, budget: Budget) -> tuple[cp.Expression, list[cp.Constraint], _Rows]:
+    """The mean of the movable terms after each row's best move, its constraints, and the first block's share."""
     parts = [_rows(block, loss, ball, budget) for block in blocks(loss, ball)]
-    constraints = [constraint for part in parts for constraint in (part.cover, part.balance)] + budget.constraints
-    total = budget.cost + cp.sum([part.mean for part in parts])
-    return Program(rewritten(loss, ball, extra=total), constraints, budget.price), parts
+    constraints = [constraint for part in parts for constraint in (part.cover, part.balance)]
+    return cp.sum([part.mean for part in parts]), constraints, parts[0]
+
+
+def _build(loss: Loss, ball: WassersteinBall) -> tuple[Program, _Rows]:
+    _check_size(loss, ball)
+    mean, constraints, rows = multipliers(loss, ball, budget := Budget(ball))
+    total = rewritten(loss, ball, extra=budget.cost + mean)
+    return Program(total, constraints + budget.constraints, budget.price), rows
+
+
+def _check_size(loss: Loss, ball: WassersteinBall) -> None:
+    if (count := forces(loss, ball)) > MAX_FORCES:
+        raise UnsupportedError(
+            f"this support needs a multiplier for each row, piece and column: {count:,}, over the limit of "
+            f"{MAX_FORCES:,}. A Box with a diagonal metric has no such limit"
+        )
 
 
 def _rows(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget) -> _Rows:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
+from wdro.losses.loss import Term
 from wdro.reformulations.base import Program, rewritten
 from wdro.reformulations.pieces import Budget, blocks, has_pieces
 from wdro.reformulations.responses import ByResponses
@@ -23,8 +24,12 @@ class ShiftedPieces(ByResponses):
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         budget = Budget(ball)
-        terms = [
-            replace(block, offset=block.offset + budget.gain(ball.metric.rates(block.slope, block.columns)))
-            for block in blocks(loss, ball)
-        ]
+        terms = shifted(loss, ball, budget)
         return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)
+
+
+def shifted(loss: Loss, ball: WassersteinBall, budget: Budget) -> list[Term]:
+    return [
+        replace(block, offset=block.offset + budget.gain(ball.metric.rates(block.slope, block.columns)))
+        for block in blocks(loss, ball)
+    ]

@@ -1,10 +1,19 @@
 """Scaling, the pilot, merged rows, the conic solve, and the check of its answer."""
 
 from wdro.solve.backends import Solver
-from wdro.solve.engine import Solution, minimize
+from wdro.solve.engine import Solution, has_integers, minimize
 from wdro.solve.extremes import Extremes
 from wdro.solve.passes import minimize_in_passes
 from wdro.solve.ranges import row_length_bounds
 from wdro.solve.summary import Summary
 
-__all__ = ["Extremes", "Solution", "Solver", "Summary", "minimize", "minimize_in_passes", "row_length_bounds"]
+__all__ = [
+    "Extremes",
+    "Solution",
+    "Solver",
+    "Summary",
+    "has_integers",
+    "minimize",
+    "minimize_in_passes",
+    "row_length_bounds",
+]
