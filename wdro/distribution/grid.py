@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wdro.checks import Array
+from wdro.distribution.ranks import histogram
 
 SHIFT = 40  # of a float's 52 bits
 RESOLUTION = 2.0 ** (SHIFT - 52)
@@ -21,11 +22,6 @@ def code_above(values: Array) -> Any:
 
 def decoded(codes: Any) -> Array:
     return np.asarray((codes.astype(np.int64) << SHIFT).view(np.float64))
-
-
-def histogram(keys: Any, weights: Array) -> Histogram:
-    distinct, which = np.unique(keys, return_inverse=True)
-    return distinct, np.bincount(which, weights).astype(np.float64)
 
 
 def added(first: Histogram, second: Histogram) -> Histogram:

@@ -18,6 +18,7 @@ import numpy as np
 
 from wdro.checks import Array, Mask, Rows
 from wdro.distribution import grid
+from wdro.distribution.ranks import histogram
 from wdro.distribution.samples import Samples, T, is_dask
 from wdro.errors import UnsupportedError
 
@@ -132,7 +133,7 @@ class Partitioned(Samples):
         pairs = da.map_blocks(
             lambda *pair: pair, keys, self.weights, meta=np.empty(0, object), name=_name("weighted-scores")
         )
-        bins, weights = _folded(lambda pair: grid.histogram(*pair), grid.added, pairs)
+        bins, weights = _folded(lambda pair: histogram(*pair), grid.added, pairs)
         chosen = bins[choose(grid.decoded(bins.real), weights, *[bins.imag] * len(classes))]
         labels, first = np.unique(chosen.imag, return_index=True)
         return keys.map_blocks(partial(_at_least, labels, chosen.real[first]), dtype=bool).persist()

@@ -13,8 +13,7 @@ from scipy import sparse
 
 from wdro import checks
 from wdro.checks import Array, Mask, Rows
-
-BLOCK_CELLS = 2**17  # a block of this many numbers stays in the processor's cache
+from wdro.distribution.passes import slices, stacked, summed
 
 T = TypeVar("T")
 
@@ -90,30 +89,31 @@ class Samples:
 
     @cached_property
     def mean(self) -> Array:
-        return np.asarray(self.probabilities @ self.values)
+        return np.asarray(self.probabilities @ self.values) if self._is_sparse else self.average(lambda block: block)
 
     @cached_property
     def covariance(self) -> Array:
-        total = np.zeros((self.dim, self.dim))
-        for rows, block in self.blocks():
-            centred = (block - self.mean) * np.sqrt(self.probabilities[rows, None])
-            total += centred.T @ centred
-        return total
+        mean, roots = self.mean, np.sqrt(self.probabilities)
+
+        def part(rows: slice) -> Array:
+            centred = self.dense(rows) - mean
+            centred *= roots[rows, None]
+            return np.asarray(centred.T @ centred)
+
+        return np.asarray(summed(part, slices(len(self), self.dim)))
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         """Yield all the rows as dense blocks, each with its position."""
-        step = max(256, BLOCK_CELLS // self.dim)
-        for start in range(0, len(self), step):
-            rows = slice(start, start + step)
-            yield rows, self.dense(rows)
+        return ((rows, self.dense(rows)) for rows in slices(len(self), self.dim))
 
     def map_rows(self, function: Callable[[Array], Array]) -> Array:
-        """Apply a function that treats each row on its own to all the rows, a dense block at a time."""
-        return np.concatenate([function(block) for _, block in self.blocks()])
+        """Apply a function that treats each row on its own to all the rows, in dense blocks and maybe in threads."""
+        return stacked(lambda rows: function(self.dense(rows)), len(self), self.dim)
 
     def average(self, function: Callable[[Array], Array]) -> Array:
         """The weighted mean of what `map_rows` would return."""
-        return np.asarray(sum(self.probabilities[rows] @ function(block) for rows, block in self.blocks()))
+        chances = self.probabilities
+        return np.asarray(summed(lambda rows: chances[rows] @ function(self.dense(rows)), slices(len(self), self.dim)))
 
     def gather(self, function: Callable[[Samples], T], combine: Callable[[T, T], T] = operator.add) -> T:
         """Summarise the rows. Where they come in parts, `combine` joins the summaries of two parts."""
@@ -134,12 +134,12 @@ class Samples:
     def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
         """Return some rows as a dense array, which may share memory with the table."""
         block = self.values[rows]
-        return np.asarray(block.toarray() if sparse.issparse(block) else block)
+        return np.asarray(block if isinstance(block, np.ndarray) else block.toarray())
 
     def take(self, rows: Rows | Mask) -> Samples:
         """Return some rows, with their weights and labels."""
         rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
-        values = self.values[rows] if sparse.issparse(self.values) else self.values.take(rows, axis=0)
+        values = self.values[rows] if self._is_sparse else stacked(lambda at: self.dense(rows[at]), len(rows), self.dim)
         subset = self.with_values(values, self.weights[rows])
         subset.columns, subset.index = self.columns, None if self.index is None else self.index[rows]
         return subset
@@ -156,10 +156,9 @@ class Samples:
 
     def joined(self, other: Samples) -> Samples:
         """These rows and their weights, with another table's columns after their own."""
-        if sparse.issparse(self.values):
+        if self._is_sparse:
             return self.with_values(sparse.hstack([self.values, sparse.csr_array(other.values)], format="csr"))
-        table = np.empty((len(self), self.dim + other.dim))
-        return self.with_values(np.concatenate([self.values, other.dense()], axis=1, out=table))
+        return Joined(self, other)
 
     def group_means(self, groups: Rows) -> Samples:
         """Merge the rows that share a group number, from 0 up, into their mean, which takes their total weight."""
@@ -183,6 +182,10 @@ class Samples:
         label = "" if self.index is None or self.index[row] == row else f" (labelled {self.index[row]})"
         return f"row {row}{label}, {self.column_name(column)}"
 
+    @property
+    def _is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.values))
+
     def _floats(self, values: Any, copy: bool) -> Any:
         if sparse.issparse(values):
             return sparse.csr_array(values, dtype=np.float64, copy=copy)
@@ -199,12 +202,15 @@ class Samples:
                 if isinstance(cell, str | bytes | complex | np.datetime64) or not hasattr(cell, "__float__"):
                     shown = repr(str(cell)) if isinstance(cell, str) else cell
                     raise ValueError(f"samples must be real numbers, but {self.cell_name(row, column)} is {shown}")
-        floats = np.array(table, dtype=np.float64, order="C" if copy else "K", copy=copy or None).view()
+        if copy and table.ndim == 2 and table.size:
+            table = stacked(lambda rows: table[rows].astype(np.float64, copy=False), *table.shape)
+        floats = np.asarray(table, dtype=np.float64).view()
         floats.flags.writeable = False
         return floats
 
     def _require_finite(self) -> None:
-        if np.isfinite(self.values.data if sparse.issparse(self.values) else self.values).all():
+        cells = self.values.data[:, None] if self._is_sparse else self.values
+        if not summed(lambda rows: not np.isfinite(cells[rows]).all(), slices(*cells.shape)):
             return
         for rows, block in self.blocks():
             for row, column in np.argwhere(~np.isfinite(block)):
@@ -220,6 +226,41 @@ class Samples:
         if not checked.any():
             raise ValueError("weights are all zero; at least one row needs a positive weight")
         return checked
+
+
+class Joined(Samples):
+    """Two tables side by side. They are joined a block at a time, and as a whole only if `values` is read."""
+
+    _is_sparse = False
+
+    def __init__(self, left: Samples, right: Samples) -> None:
+        self._left, self._right = left, right
+        self.weights, self.columns, self.index = left.weights, None, None
+
+    def __len__(self) -> int:
+        return len(self._left)
+
+    @property
+    def dim(self) -> int:
+        return self._left.dim + self._right.dim
+
+    @cached_property
+    def values(self) -> Any:
+        return stacked(self.dense, len(self), self.dim)
+
+    @cached_property
+    def mean(self) -> Array:
+        return np.append(self._left.mean, self._right.reweighted(self.weights).mean)
+
+    def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
+        left = self._left.dense(rows)
+        return np.concatenate([left, self._right.dense(rows)], axis=1, out=np.empty((len(left), self.dim)))
+
+    def with_values(self, values: Any, weights: Array | None = None) -> Samples:
+        return self._left.with_values(values, self.weights if weights is None else weights)
+
+    def reweighted(self, weights: Array) -> Samples:
+        return Joined(self._left.reweighted(weights), self._right)
 
 
 def is_dask(values: Any) -> bool:

@@ -122,7 +122,7 @@ def _chances(scores: Array) -> Array:
 
 
 def _class_weights(count: int, rows: Samples) -> Array:
-    codes = rows.with_values(rows.values[:, -1:]).dense()[:, 0]
+    codes = rows.map_rows(lambda block: block[:, -1])
     return np.bincount(codes.astype(np.intp), rows.weights, count).astype(float)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples
-from wdro.filtering.sketch import quantile
+from wdro.distribution.ranks import quantile
 
 MOST = 1.5  # times the contamination: real tables have a few outliers of their own
 CLASS_FLOOR = 0.1  # the share of a class that is kept in any case

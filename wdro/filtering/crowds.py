@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wdro.checks import Array
-from wdro.filtering.sketch import Units, evenly_spaced
-from wdro.filtering.views import lengths, moments
+from wdro.distribution.ranks import evenly_spaced
+from wdro.filtering.sketch import Units
+from wdro.filtering.views import moments
 
-ANCHORS = 200
+ANCHORS = 200  # few enough to count in a byte
 RADII = (0.1, 0.3)  # of a crowd, as a share of the usual distance between two rows
 SURROUND = 2.5  # even rows on a line have this many times the neighbours in a ball this many times as wide
 ALLOWED = 0.02  # the share of the table that may crowd at one spot undiscounted
@@ -41,12 +42,19 @@ class Crowds:
         return self._discounts(np.clip(self.units.standardise(rows) * self.stretch, -1e4, 1e4))
 
     def _discounts(self, points: Array) -> Array:
-        squares = _squared_distances(points, self.anchors)
-        near, around = np.array([[(squares < (times * r) ** 2).sum(axis=1) for r in RADII] for times in (1, SURROUND)])
+        squares = _squared_distances(self.anchors, points)
+
+        def within(radius: float) -> Array:
+            return np.asarray((squares < radius**2).view(np.uint8).sum(axis=0, dtype=np.uint8), np.float64)
+
+        near, around = np.array([[within(times * radius) for radius in RADII] for times in (1, SURROUND)])
         ring = (around - near) / (SURROUND - 1)
         surplus = (near - ring - np.sqrt(ring) - 1).max(axis=0) / max(1, len(self.anchors))
         return np.asarray((ALLOWED / np.maximum(surplus, ALLOWED)) ** 2)
 
 
 def _squared_distances(rows: Array, others: Array) -> Array:
-    return np.asarray(rows @ (-2 * others.T) + lengths(rows)[:, None] ** 2 + lengths(others) ** 2)
+    squares = -2 * rows @ others.T
+    squares += np.vecdot(rows, rows)[:, None]
+    squares += np.vecdot(others, others)
+    return np.asarray(squares)

@@ -13,20 +13,16 @@ import numpy as np
 from scipy import special
 
 from wdro.checks import Array, Rows
+from wdro.distribution.ranks import ranked
 
 EVIDENCE = 3.5  # what establishes a gap, after a charge of half the logarithm of the number of rows beyond it
 SLACK = 0.75  # a real tail may fall this far short of log-concavity
 START, REACH = 2.2, 4.2  # in deviations of the rows inside: where a gap may start, and where half its group must lie
 INDEX = (1.0, 8.0)  # the range of Pareto indices that a real tail is held to
 SURVIVORS = (1.0, 0.85, 0.6)  # the stretches that are tried, by the share of the rows that get across
+FLANK = 20  # a stretch is compared with as many rows inside it as lie beyond, and this many more
+CELLS = 2**16  # distances that are tested at a time, in the processor's cache
 TINY = 1e-150
-
-
-class Gaps(NamedTuple):
-    """For each list of distances: the evidence for its best gap, and a distance that lies in that gap."""
-
-    evidence: Array
-    radius: Array
 
 
 class _Stretches(NamedTuple):
@@ -38,62 +34,70 @@ class _Stretches(NamedTuple):
     start: Array
 
 
-def find_gaps(distances: Array, weights: Array, limit: float, grain: Array, rank: Array | int = 1) -> Gaps:
+def clearest(
+    distances: Array, weights: Array, limit: float, grain: Array, rank: Array, charges: Array
+) -> tuple[int, float] | None:
     """Test each row of `distances` for a gap with at most the weight `limit` beyond it.
 
     `grain` is the distance that rounding alone can cause, and `rank` the dimension in which a distance is taken.
+    Returns the list with the most evidence after its charge, and a distance in its gap; None if no list has a gap.
     """
-    tails = _Tails(distances, weights, grain)
-    stretches = tails.stretches(limit, np.reshape(rank, (-1, 1)))
-    evidence = tails.evidence(stretches)
-    gaps = Gaps(np.zeros(len(distances)), np.full(len(distances), np.inf))
-    for view in np.unique(stretches.view[evidence >= EVIDENCE]):
-        best = np.where(stretches.view == view, evidence, 0).argmax()
-        gaps.evidence[view] = evidence[best]
-        gaps.radius[view] = tails.emptiest(view, stretches.last[best], stretches.end[best], stretches.start[best])
-    return gaps
+    most, found, step = -np.inf, None, 1 + CELLS // max(1, len(weights))
+    for some in (slice(first, first + step) for first in range(0, len(distances), step)):
+        tails = _Tails(distances[some], weights, limit, grain[some])
+        stretches = tails.stretches(rank[some, None])
+        if not len(stretches.view):
+            continue
+        evidence = tails.evidence(stretches)
+        net = evidence - charges[some][stretches.view]
+        rounded = np.round(net, 6)
+        view = stretches.view[rounded == rounded.max()].min()
+        best = np.where(stretches.view == view, evidence, -np.inf).argmax()
+        if rounded[best] > most and net[best] >= EVIDENCE:
+            most, found = rounded[best], (some.start + int(view), tails.emptiest(*(each[best] for each in stretches)))
+    return found
 
 
 def tail_end(distances: Array, weights: Array, limit: float, grain: float) -> float:
     """Cut one list of distances at its gaps for as long as it has any, and return the innermost cut."""
-    radius = np.inf
-    while True:
-        inside = distances <= radius
-        gaps = find_gaps(distances[None, inside], weights[inside], limit - weights[~inside].sum(), np.array([grain]))
-        if not gaps.evidence[0]:
-            return radius
-        radius = float(gaps.radius[0])
+    radius, settings = np.inf, np.array([[grain], [1], [0]])
+    while found := clearest(distances[None], weights, limit, *settings):
+        inside = distances <= (radius := found[1])
+        distances, weights, limit = distances[inside], weights[inside], limit - weights[~inside].sum()
+    return radius
 
 
 class _Tails:
-    """Lists of distances, each sorted from the farthest row in."""
+    """Lists of distances from the farthest row in, as far as a gap with the weight `limit` beyond it is affected."""
 
-    def __init__(self, distances: Array, weights: Array, grain: Array) -> None:
-        order = np.argsort(-distances, axis=1)
-        self.far, self.weight = np.take_along_axis(distances, order, 1), weights[order]
-        self.beyond = np.cumsum(self.weight, axis=1)
-        self.grain = grain + TINY
+    def __init__(self, distances: Array, weights: Array, limit: float, grain: Array) -> None:
+        far, weight = ranked(-distances, weights)
+        beyond = np.cumsum(weight, axis=1)
+        self.size, self.total, self.limit, self.grain = far.shape[1], beyond[:, -1:], limit, grain + TINY
+        self.count = max(0, min(int((beyond <= limit).sum(axis=1).max()), self.size - 1))
+        head, rest = np.s_[:, : 2 * self.count + FLANK], np.s_[:, 2 * self.count + FLANK :]
+        self.far, self.rest = -far[head], np.vecdot(weight[rest], far[rest] ** 2)[:, None]
+        self.weight, self.beyond = (np.broadcast_to(each[head], self.far.shape) for each in (weight, beyond))
         self.logs = np.log(self.far + self.grain[:, None])
 
-    def stretches(self, limit: float, rank: Array) -> _Stretches:
-        count = max(0, min(int((self.beyond <= limit).sum(axis=1).max()), self.far.shape[1] - 1))
-        squares = np.cumsum((self.weight * self.far**2)[:, ::-1], axis=1)[:, ::-1][:, 1 : count + 1]
-        inside = np.maximum(self.beyond[:, -1:] - self.beyond[:, :count], TINY)
-        deviation = np.sqrt(squares / inside + self.grain[:, None] ** 2)
+    def stretches(self, rank: Array) -> _Stretches:
+        count, beyond = self.count, self.beyond[:, : self.count]
+        squares = np.cumsum((self.weight * self.far**2)[:, ::-1], axis=1)[:, ::-1][:, 1 : count + 1] + self.rest
+        deviation = np.sqrt(squares / np.maximum(self.total - beyond, TINY) + self.grain[:, None] ** 2)
         reach, start = (1 + (bar - 1) / np.sqrt(rank) for bar in (REACH, START))  # a norm varies less as rank grows
         remote = self.far[:, np.arange(count) // 2] >= reach * deviation
-        view, last = np.nonzero(remote & (self.beyond[:, :count] <= limit))
+        view, last = np.nonzero(remote & (beyond <= self.limit))
         first = np.maximum(self._blurred(view, last + 1), np.log((start * deviation)[view, last] + self.grain[view]))
-        end = np.concatenate([(share * last).astype(np.intp) for share in SURVIVORS])
-        view, last, first = (np.tile(each, len(SURVIVORS)) for each in (view, last, first))
+        end = np.multiply.outer(SURVIVORS, last).astype(np.intp)
         wide = self.logs[view, end] > first + 1e-6
-        return _Stretches(view[wide], last[wide], end[wide], first[wide])
+        which = np.nonzero(wide)[1]
+        return _Stretches(view[which], last[which], end[wide], first[which])
 
     def evidence(self, stretches: _Stretches) -> Array:
         view, last, end, start = stretches
-        size, logs, beyond = self.far.shape[1], self.logs, self.beyond
+        size, logs, beyond = self.size, self.logs, self.beyond
         width, total, across = logs[view, end] - start, beyond[view, last], beyond[view, end]
-        inner = np.maximum(np.minimum(2 * last + min(20, 2 + size // 6), int(0.7 * size)), last + 1)
+        inner = np.maximum(np.minimum(2 * last + min(FLANK, 2 + size // 6), int(0.7 * size)), last + 1)
         inner_count, inner_width = np.maximum(beyond[view, inner] - total, TINY), start - logs[view, inner] + 0.01
         sums = np.cumsum(self.weight * logs, axis=1)
         exposure = sums[view, inner] - sums[view, last] + total * start - beyond[view, inner] * logs[view, inner]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wdro.checks import Array, Mask
+from wdro.checks import Array, Rows
+from wdro.distribution.ranks import quantile
 from wdro.filtering.pilot import CORE_MARGIN, Misfits, Witnesses, design, gram
-from wdro.filtering.sketch import quantile
 from wdro.filtering.views import inverse_root, lengths
 
 DEVIATIONS = 3.0  # a residual of this size is a misfit of 1
@@ -57,7 +57,7 @@ class Line:
         tolerance = float(np.clip(rows_per_column / 5, 1, TOLERANCE))
         return Line(coef, uncertainty, ranges, *_spreads(target - residual, residual, trusted, deviation), tolerance)
 
-    def misfits(self, features: Array, target: Array, suspects: Mask, leverage: Array) -> Misfits:
+    def misfits(self, features: Array, target: Array, suspects: Rows, leverage: Array) -> Misfits:
         """A suspect may be off by the fit's own standard error, and an excused row by all of the extrapolation."""
         fitted = features @ self.coef[1:] + self.coef[0]
         residual, allowed = target - fitted, DEVIATIONS * np.interp(fitted, self.bands, self.spreads)

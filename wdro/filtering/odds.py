@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from wdro.checks import Array, Mask
+from wdro.checks import Array, Rows
 from wdro.filtering.pilot import Misfits, Witnesses, design, gram
 
 LOG_ODDS = 2.0  # log-odds of this size against a label are a misfit of 1
@@ -33,11 +33,12 @@ class Odds:
         counts = members @ weights + 0.5
         return Odds(classes, np.transpose(coef), np.log(counts / (counts.sum() - counts + 0.5)))
 
-    def misfits(self, features: Array, labels: Array, suspects: Mask, leverage: Array) -> Misfits:
+    def misfits(self, features: Array, labels: Array, suspects: Rows, leverage: Array) -> Misfits:
         """By the log-odds of the likeliest other class. A label is not held against a row for being rare."""
-        scores, own = features @ self.coef[1:] + self.coef[0], labels[:, None] == self.classes
-        leads = [np.where(own, -np.inf, s).max(axis=1) - (s * own).sum(axis=1) for s in (scores, scores - self.prior)]
-        against = np.where(own.any(axis=1), np.minimum(*leads) / 2 / LOG_ODDS, 0)
+        scores, own = self.coef[1:].T @ features.T + self.coef[0, :, None], labels == self.classes[:, None]
+        fair = scores - self.prior[:, None]
+        leads = [np.where(own, -np.inf, each).max(axis=0) - (each * own).sum(axis=0) for each in (scores, fair)]
+        against = np.where(own.any(axis=0), np.minimum(*leads) / 2 / LOG_ODDS, 0)
         plain = np.maximum(against, 0)
         core = plain * leverage / TOLERANCE
         suspect = np.maximum(1 + against, leverage / REMOTE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from wdro import checks
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples, as_samples
+from wdro.distribution.passes import borrowed_threads
 from wdro.filtering import budget, spectral
 from wdro.filtering.budget import ContaminationWarning
 from wdro.filtering.filtered import Filtered
@@ -20,6 +22,7 @@ from wdro.filtering.screen import screen
 from wdro.filtering.trial import trial
 
 MAX_COLUMNS = 2000
+WIDE = 150  # columns from which BLAS's own threads speed up the work on a sketch
 PRINTED = MappingProxyType({"sigma": 50.0, "tolerance": 1e10, "tail_factor": 6.0, "randomized": True})
 
 
@@ -110,7 +113,8 @@ def w2project(
     if scale is None:
         if rule != spectral.Rule():
             raise ValueError("sigma, tolerance, tail_factor, order, directions and randomized need a stated scale")
-        return _estimated(source, contamination, perturbation, int(targets) + labels, labels)
+        with borrowed_threads() if source.dim < WIDE else nullcontext():
+            return _estimated(source, contamination, perturbation, int(targets) + labels, labels)
     if targets or labels:
         raise ValueError("targets and labels are for an estimated scale; a stated scale bounds all the columns")
     bound = _covariance_bound(scale, source)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from wdro.checks import Array, Mask
+from wdro.distribution.ranks import evenly_spaced, quantile
 from wdro.filtering import gap
-from wdro.filtering.sketch import Units, evenly_spaced, quantile
+from wdro.filtering.sketch import Units
 from wdro.filtering.views import View, core_view, lengths, moments, whitening
 
 SEEDS = 24  # rows that start a search for a direction, beside the four farthest
@@ -36,20 +37,23 @@ def best_cut(rows: Array, weights: Array, units: Units, limit: float) -> View | 
     if not units.measured.any() or limit < weights.min():
         return None
     rows, grain = rows[:, units.measured], units.grain[units.measured]
-    plain = np.r_[np.eye(len(grain)), np.linalg.eigh(moments(rows, weights)[1])[1].T[-2:]]
-    lines = np.r_[plain, _directions(rows, weights, grain)]
-    along = lines @ rows.T
+    principal = np.linalg.eigh(moments(rows, weights)[1])[1].T[-2:]
+    turned = np.concatenate([principal, _directions(rows, weights, grain)])
+    lines, along = np.concatenate([np.eye(len(grain)), turned]), np.concatenate([rows.T, turned @ rows.T])
     middles = quantile(along, weights, 0.5)
+    along -= middles[:, None]
     spaces = _subspaces(rows, weights, grain, limit / weights.sum())
-    views = [View(middle * line, line[:, None]) for middle, line in zip(middles, lines, strict=True)] + spaces
-    distances = np.r_[np.abs(along - middles[:, None]), [view.distances(rows) for view in spaces]]
-    blurs, ranks = np.transpose([(view.blur(grain), view.axes.shape[1]) for view in views])
-    gaps = gap.find_gaps(distances, weights, limit, blurs, ranks)
-    fitted = 1.0 * (np.arange(len(views)) >= len(plain))
+    distances = np.vstack([np.abs(along, out=along), *(view.distances(rows) for view in spaces)])
+    blurs = np.append(lengths(lines * grain), [view.blur(grain) for view in spaces])
+    ranks = np.append(np.ones(len(lines)), [view.axes.shape[1] for view in spaces])
+    fitted = 1.0 * (np.arange(len(distances)) >= len(grain) + len(principal))
     fitted[-1] = min(1, 5 * len(grain) / len(rows))  # the core's own rows look near only where rows are few
-    evidence = gaps.evidence - CHARGE * (len(grain) * fitted + np.log(len(grain)))
-    best = int(np.round(evidence, 6).argmax())
-    return views[best].over(gaps.radius[best]).within(units.measured) if evidence[best] >= gap.EVIDENCE else None
+    charges = CHARGE * (len(grain) * fitted + np.log(len(grain)))
+    if (found := gap.clearest(distances, weights, limit, blurs, ranks, charges)) is None:
+        return None
+    best, radius = found
+    view = View(middles[best] * lines[best], lines[best, :, None]) if best < len(lines) else spaces[best - len(lines)]
+    return view.over(radius).within(units.measured)
 
 
 def _subspaces(rows: Array, weights: Array, grain: Array, share: float) -> list[View]:

@@ -46,12 +46,12 @@ def screen(samples: Samples, contamination: float, perturbation: float) -> tuple
 
     def distances(block: Array) -> Array:
         standard = units.standardise(block)
-        return np.column_stack([view.distances(standard) for view in (bulk, *cuts)])
+        in_cuts = np.max([np.zeros(len(block)), *(cut.distances(standard) for cut in cuts)], axis=0)
+        return np.column_stack([bulk.distances(standard), in_cuts])
 
-    found = samples.map_rows(distances)
-    overall, in_cuts = found[:, 0], found[:, 1:].max(axis=1, initial=0)
+    overall, in_cuts = samples.map_rows(distances).T
     inside = samples.weights * (in_cuts <= 1)
-    edge = max(1.25 * overall[inside > 0].max(), np.sqrt(samples.dim) + gap.REACH)
+    edge = max(1.25 * overall.max(where=inside > 0, initial=0), np.sqrt(samples.dim) + gap.REACH)
     if not whole:  # the sketch can miss a few stray rows
         values, mass = tally(overall, inside)
         spare = share - 1 + inside.sum() / samples.weights.sum()

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wdro.checks import Array, Mask, Rows
 from wdro.distribution import Samples
+from wdro.distribution.ranks import are_equal, evenly_spaced, histogram, quantile
 
 ROWS = 3000
 ROWS_PER_COLUMN = 4
@@ -69,27 +69,8 @@ def sketch(samples: Samples) -> tuple[Array, Array, bool]:
 
 def tally(values: Array, weights: Array) -> tuple[Array, Array]:
     """The distinct values of positive weight, weighted as in a sketch."""
-    distinct, which = np.unique(values[weights > 0], return_inverse=True)
-    mass = np.bincount(which, weights[weights > 0]).astype(np.float64)
+    distinct, mass = histogram(values[weights > 0], weights[weights > 0])
     return distinct, mass / _unit_weight(mass)
-
-
-def evenly_spaced(weights: Array, count: int) -> Rows:
-    total = np.cumsum(weights)
-    positions = np.arange(count) + 2**0.5 - 1  # irrational, to avoid ties
-    return np.asarray(np.searchsorted(total, positions * total[-1] / count))
-
-
-def quantile(lists: Array, weights: Array, levels: ArrayLike) -> Array:
-    """Weighted quantiles along the last axis, midway between two values where both qualify."""
-    wanted = np.multiply.outer([1 - 1e-10, 1 + 1e-10], levels) * weights.sum()
-
-    def of_one(values: Array) -> Array:
-        order = np.argsort(values)
-        low, high = values[order[np.searchsorted(np.cumsum(weights[order])[:-1], wanted)]]
-        return np.asarray(low / 2 + high / 2)
-
-    return of_one(lists) if lists.ndim == 1 else np.array([of_one(values) for values in lists])
 
 
 def is_stuck(rows: Array, weights: Array, contamination: float) -> bool:
@@ -101,15 +82,20 @@ def is_stuck(rows: Array, weights: Array, contamination: float) -> bool:
 
 
 def _unit_weight(weights: Array) -> float:
-    return float(np.quantile(weights, 0.25))
+    return float(weights[0] if are_equal(weights) else np.quantile(weights, 0.25))
 
 
 def _remoteness(samples: Samples) -> Array:
     mean = samples.mean
+
+    def deviations(block: Array) -> Array:
+        centred = block - mean
+        return np.abs(centred, out=centred)
+
     with np.errstate(over="ignore", invalid="ignore"):
-        spread = samples.average(lambda block: np.abs(block - mean))
+        spread = samples.average(deviations)
         price = 1 / np.where(spread > 1e-13 * np.abs(mean), spread, np.inf)
-        return np.nan_to_num(samples.map_rows(lambda block: np.einsum("ij,j->i", np.abs(block - mean), price)))
+        return np.nan_to_num(samples.map_rows(lambda block: np.einsum("ij,j->i", deviations(block), price)), copy=False)
 
 
 def _merged(samples: Samples, order: Rows, weights: Array) -> tuple[Rows, Array]:
@@ -121,7 +107,7 @@ def _merged(samples: Samples, order: Rows, weights: Array) -> tuple[Rows, Array]
         bits = (bits ^ bits >> 32) * odd
         return np.asarray((bits ^ bits >> 29) @ odd)
 
-    hashes = samples.with_values(samples.values[order], weights).map_rows(hashed)
+    hashes = samples.take(order).map_rows(hashed)
     _, first, which = np.unique(hashes, return_index=True, return_inverse=True)
     ranks = np.argsort(first)
     return order[first[ranks]], np.bincount(which, weights)[ranks].astype(np.float64)
@@ -129,8 +115,7 @@ def _merged(samples: Samples, order: Rows, weights: Array) -> tuple[Rows, Array]
 
 def _describe(column: Array, weights: Array) -> tuple[float, float, float, bool]:
     """A column's median, its scale, the step of the grid that it lies on, and whether it has more than two values."""
-    values, which = np.unique(column, return_inverse=True)
-    mass = np.bincount(which, weights).astype(np.float64)
+    values, mass = histogram(column, weights)
     centre = float(quantile(values, mass, 0.5))
     if len(values) < 3 and values[-1] - values[0] < WIDEST:
         step = float(values[-1] - values[0]) or np.inf

@@ -9,8 +9,9 @@ import numpy as np
 
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples
+from wdro.distribution.ranks import evenly_spaced, quantile
 from wdro.filtering.budget import affordable, allowance
-from wdro.filtering.sketch import FARTHEST, evenly_spaced, quantile
+from wdro.filtering.sketch import FARTHEST
 
 
 @dataclass(frozen=True)

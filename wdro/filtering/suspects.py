@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from wdro.checks import Array, Mask, Rows
+from wdro.distribution.ranks import histogram, quantile
 from wdro.filtering.pursuit import peel
-from wdro.filtering.sketch import Units, quantile
+from wdro.filtering.sketch import Units
 from wdro.filtering.views import View, core_view, whitening
 
 GROSS = 16.0  # a row is gross if it lies this many times as far out as 99% of the core
@@ -56,7 +57,11 @@ class Suspects:
         remote = leverage > GROSS / 4  # no other row can be gross
         reach[remote] = self.reach.distances(rows[remote])
         members = [cut.distances(rows) > 1 for cut in self.cuts] + [rows[:, j] == at for j, at in self.heaps.items()]
-        return np.select([reach > 1, *members], [self.count - 1, *range(1, self.count - 1)]), leverage, reach
+        groups = np.zeros(len(rows), np.intp)
+        for group, member in reversed(list(enumerate(members, 1))):  # a row is in the first group that takes it
+            groups[member] = group
+        groups[reach > 1] = self.count - 1
+        return groups, leverage, reach
 
 
 def classes_apart(rows: Array, weights: Array, core: Mask) -> dict[float, Array]:
@@ -73,8 +78,7 @@ def _heaps(rows: Array, weights: Array, columns: Mask, limit: float) -> dict[int
     """A column's lowest or highest value, where it is far commoner than any other, as a code for "missing" is."""
     heaps = {}
     for column in np.flatnonzero(columns):
-        values, which = np.unique(rows[:, column], return_inverse=True)
-        mass = np.bincount(which, weights)
+        values, mass = histogram(rows[:, column], weights)
         least = max(1.5 * np.sort(mass)[:-1].max(initial=0), HEAP * weights.sum(), 5)
         if least <= mass.max() <= limit and mass.argmax() in (0, len(mass) - 1):
             heaps[int(column)], limit = float(values[mass.argmax()]), limit - mass.max()

@@ -8,13 +8,14 @@ import numpy as np
 
 from wdro.checks import Array, Mask, Rows
 from wdro.distribution import Samples
+from wdro.distribution.ranks import quantile
 from wdro.filtering import gap
 from wdro.filtering.crowds import CROWDED, Crowds
 from wdro.filtering.line import Line
 from wdro.filtering.odds import Odds
 from wdro.filtering.pilot import CORE_MARGIN, Misfits, Witnesses
 from wdro.filtering.screen import OVERDRAFT
-from wdro.filtering.sketch import Units, is_stuck, quantile, sketch, tally
+from wdro.filtering.sketch import Units, is_stuck, sketch, tally
 from wdro.filtering.suspects import GROSS, Suspects, classes_apart
 
 SHARE = 0.35  # this share of the rows may be suspected at any contamination; those that are well predicted come back
@@ -50,7 +51,8 @@ class Trial:
             crowded = doubtful[self.crowds.discounts(raw[doubtful]) < CROWDED]
             core[crowded] = misfit.crowded[crowded]
             lenient = np.minimum(misfit.excused, misfit.suspect / self.leeway[groups]) if numeric else misfit.excused
-            scores = np.maximum(scores, np.select([groups == 0, self.natural[groups]], [core, lenient], misfit.suspect))
+            suspect = np.where(self.natural[groups], lenient, misfit.suspect)
+            scores = np.maximum(scores, np.where(groups == 0, core, suspect))
         return scores
 
 
@@ -142,6 +144,6 @@ def _is_heaped(target: Array, weights: Array, contamination: float) -> bool:
 
 
 def _misfits(pilots: tuple[Line | Odds, ...], rows: Array, groups: Rows, leverage: Array) -> list[Misfits]:
-    features = rows[:, : -len(pilots)]
+    features, suspects = rows[:, : -len(pilots)], np.flatnonzero(groups)
     targets = rows[:, -len(pilots) :].T
-    return [pilot.misfits(features, y, groups > 0, leverage) for pilot, y in zip(pilots, targets, strict=True)]
+    return [pilot.misfits(features, y, suspects, leverage) for pilot, y in zip(pilots, targets, strict=True)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wdro.checks import Array, Mask
-from wdro.filtering.sketch import quantile
+from wdro.distribution.ranks import quantile
 
 CONCENTRATION_STEPS = 4
 
@@ -43,12 +43,13 @@ class View:
 
 
 def lengths(rows: Array) -> Array:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+    return np.asarray(np.sqrt(np.vecdot(rows, rows)))
 
 
 def moments(rows: Array, weights: Array) -> tuple[Array, Array]:
     mean = weights @ rows / weights.sum()
-    centred = (rows - mean) * np.sqrt(weights / weights.sum())[:, None]
+    centred = rows - mean
+    centred *= np.sqrt(weights / weights.sum())[:, None]
     return mean, centred.T @ centred
 
 
@@ -67,9 +68,12 @@ def inverse_root(matrix: Array) -> Array:
 
 def core_view(rows: Array, weights: Array, grain: Array, share: float) -> View:
     """The Mahalanobis distance of the rows that remain when the farthest `share` is left out."""
-    view = View(np.zeros(len(grain)), np.eye(len(grain)))
-    for _ in range(CONCENTRATION_STEPS):
-        distances = view.distances(rows)
+
+    def of_nearest(distances: Array) -> View:
         core = distances <= quantile(distances, weights, 1 - share) * (1 + 1e-9)
-        view = whitening(rows[core], weights[core], grain)
+        return whitening(rows[core], weights[core], grain)
+
+    view = of_nearest(lengths(rows))
+    for _ in range(CONCENTRATION_STEPS - 1):
+        view = of_nearest(view.distances(rows))
     return view
