@@ -45,13 +45,12 @@ class Task:
     labelled: bool = False
 
     def fit(self, radius: float | None) -> Fit:
-        coef, intercept = cp.Variable(self.data.source.dim - 1), cp.Variable()
-        ball = WassersteinBall(self.data, radius, order=self.order, metric=self._metric())
-        result = Problem(self.loss(coef, intercept), ball).solve()
-        varying = self._variances()[:-1] > 0  # a constant column gives its part to the intercept
-        slopes = result[coef]
-        offset = float(result[intercept] + (slopes * self.data.distribution.mean[:-1])[~varying].sum())
-        return Fit(slopes * varying, offset, result)
+        problem, read = self._problem(radius)
+        return read(problem.solve())
+
+    def path(self, radii: Sequence[float]) -> list[Fit]:
+        problem, read = self._problem(radii[0])
+        return list(map(read, problem.path(radii)))
 
     def radius(self, setting: float | str, random_state: Any) -> float | None:
         if not isinstance(setting, str):
@@ -63,6 +62,19 @@ class Task:
         label_deviation = math.sqrt(self._variances()[-1]) / 2
         default = self._noise() * (LABEL_RADIUS * label_deviation if self.labelled else 1)
         return default if setting == "auto" else self._cross_validated(default, random_state)
+
+    def _problem(self, radius: float | None) -> tuple[Problem, Callable[[Result], Fit]]:
+        """The problem, and what reads a fit from one of its results."""
+        coef, intercept = cp.Variable(self.data.source.dim - 1), cp.Variable()
+        ball = WassersteinBall(self.data, radius, order=self.order, metric=self._metric())
+        varying = self._variances()[:-1] > 0  # a constant column gives its part to the intercept
+
+        def read(result: Result) -> Fit:
+            slopes = result[coef]
+            offset = float(result[intercept] + (slopes * self.data.distribution.mean[:-1])[~varying].sum())
+            return Fit(slopes * varying, offset, result)
+
+        return Problem(self.loss(coef, intercept), ball), read
 
     def _variances(self) -> Array:
         """The kept rows' variances, with the rounding error of a constant column set to zero."""
@@ -104,9 +116,8 @@ class Task:
             held_out = np.zeros(len(rows), bool)
             held_out[dealt[fold::FOLDS]] = True
             task = replace(self, data=Filtered(rows, ~held_out, outlyingness))
-            for losses_at, multiple in zip(losses, MULTIPLES, strict=True):
-                fit = task.fit(multiple * default)
-                losses_at[held_out] = self.loss(fit.coef, fit.intercept).value(rows.take(held_out))
+            fits, unseen = task.path([multiple * default for multiple in MULTIPLES]), rows.take(held_out)
+            losses[:, held_out] = [self.loss(fit.coef, fit.intercept).value(unseen) for fit in fits]
         cap = np.quantile(losses, 1 - self.data.contamination / 20)
         return default * MULTIPLES[int(np.argmin(np.minimum(losses, cap) @ rows.probabilities))]
 
