@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import duckdb
 import numpy as np
@@ -116,6 +118,14 @@ def test_columns_are_chosen_whatever_their_case(wdro_command, save):
     ]
     assert list(wdro_command(SOLVE, path, "--ignore", " Steak").json["decision"]["order"]) == ["köfte"]
     assert "has no column 'tofu'" in wdro_command(SOLVE, path, "--columns", "tofu").err
+
+
+def test_a_plain_file_is_read_without_the_other_formats_libraries(save):
+    file = save("t.csv", '"a, in kg";b\n' + "".join(f"{row};{row % 3}\n" for row in range(20)))
+    script = "import sys, wdro.cli; wdro.cli.main(sys.argv[1:]); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script, "filter", file], text=True)
+    assert printed.startswith("Kept all 20 rows")
+    assert not {"clevercsv", "duckdb", "python_calamine", "sklearn", "matplotlib"} & set(printed.split())
 
 
 def test_numbers_are_read_to_the_last_digit(wdro_command, save):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import functools
+import gc
 import importlib
 import io
 import os
@@ -29,6 +31,7 @@ try:
 exit codes:
   0 done, 1 the model has no checked answer, 2 bad arguments or input, 130 interrupted"""
 NO_ANSWER, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
+COLLECT_AFTER = 50_000  # new objects; at the usual 700, the collector takes a sixth of the time of the imports
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would wait for a solver to return
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        gc.set_threshold(COLLECT_AFTER)
+        atexit.register(gc.freeze)  # nothing is worth collecting as the process ends
     once = functools.cache(remark)
     try:
         with warnings.catch_warnings():

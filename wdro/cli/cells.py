@@ -54,12 +54,12 @@ def numbers(column: pd.Series, mark: str) -> Array:
     cells = column.tolist()
     with contextlib.suppress(TypeError, ValueError):  # a column of plain numerals is read in one go
         if mark == "." and "_" not in "".join(cells):
-            return np.array(list(map(float, cells)))
+            return np.fromiter(map(float, cells), float, len(cells))
     return np.array([number(cell, mark) for cell in cells], dtype=float)
 
 
 def filled(column: pd.Series) -> pd.Series:
-    return column.notna() & ~column.isin([""]) if column.dtype.kind == "O" else column.notna()
+    return column.notna() & column.ne("") if column.dtype.kind == "O" else column.notna()
 
 
 def decimal_mark(table: pd.DataFrame, point_is_usual: bool) -> str:

@@ -1,18 +1,20 @@
-"""Read a CSV, Excel or Parquet file as a grid of cells, indexed by the row numbers that a spreadsheet shows."""
+"""Read a CSV, Excel or Parquet file as a grid of cells, indexed by the row numbers that a spreadsheet shows.
+
+Each format imports its own library, since a command should not wait for the others.
+"""
 
 from __future__ import annotations
 
 import csv
 import glob
 import io
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import clevercsv
-import duckdb
 import numpy as np
 import pandas as pd
-import python_calamine
 
 from wdro import data
 
@@ -39,13 +41,15 @@ def read_delimited(path: Path, encoding: str, delimiter: str | None) -> tuple[pd
     delimiter = delimiter or _sniff(text)
     rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        return _grid(list(rows)), delimiter
+        return _grid(list(map(tuple, rows))), delimiter
     except csv.Error as error:
         raise ValueError(f"line {rows.line_num}: {error}; check the quotes up to there, or give --delimiter") from None
 
 
 def read_sheet(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
     """The cells of the named or else the first sheet, and the names of all the sheets."""
+    import python_calamine
+
     try:
         with path.open("rb") as file:
             book = python_calamine.load_workbook(file)
@@ -59,6 +63,8 @@ def read_sheet(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
 
 def read_parquet(path: Path) -> pd.DataFrame:
     """The typed columns, under their own names."""
+    import duckdb
+
     path.open("rb").close()  # a missing file is reported as for any other format
     try:
         with duckdb.connect() as reader:
@@ -72,10 +78,16 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 def _sniff(text: str) -> str:
     sample = text if len(text) <= SNIFFED else text[: text.rfind("\n", 0, SNIFFED) + 1] or text[:SNIFFED]
+    lines = re.sub(r'"[^"]*"', "quoted", sample).splitlines()
+    present = [each for each in DELIMITERS if any(each in line for line in lines)]
+    if len(present) == 1 and len({line.count(present[0]) for line in lines if line}) == 1:
+        return present[0]  # the only candidate, and as often in every line
+    import clevercsv
+
     if (dialect := clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS)) is None:
         raise ValueError("cannot tell what separates its columns; give --delimiter")
     return dialect.delimiter or ONE_COLUMN
 
 
-def _grid(rows: list[list[Any]]) -> pd.DataFrame:
+def _grid(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows, index=range(1, len(rows) + 1), dtype=object)

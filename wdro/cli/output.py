@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import pandas as pd
 
 from wdro.cli import cells, files, printable, remark
@@ -121,6 +120,8 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
 
 
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
+    import duckdb
+
     query = f"copy result to ? (format parquet, kv_metadata {{wdro_format_version: '{FORMAT_VERSION}'}})"
     with duckdb.connect() as writer:
         writer.register("result", table).execute(query, [str(path)])
