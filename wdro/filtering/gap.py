@@ -10,7 +10,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from wdro.checks import Array, Rows
 from wdro.distribution.ranks import ranked
@@ -77,7 +76,7 @@ class _Tails:
         self.count = max(0, min(int((beyond <= limit).sum(axis=1).max()), self.size - 1))
         head, rest = np.s_[:, : 2 * self.count + FLANK], np.s_[:, 2 * self.count + FLANK :]
         self.far, self.rest = -far[head], np.vecdot(weight[rest], far[rest] ** 2)[:, None]
-        self.weight, self.beyond = (np.broadcast_to(each[head], self.far.shape) for each in (weight, beyond))
+        self.weight, self.beyond = weight[head], beyond[head]
         self.logs = np.log(self.far + self.grain[:, None])
 
     def stretches(self, rank: Array) -> _Stretches:
@@ -87,28 +86,26 @@ class _Tails:
         reach, start = (1 + (bar - 1) / np.sqrt(rank) for bar in (REACH, START))  # a norm varies less as rank grows
         remote = self.far[:, np.arange(count) // 2] >= reach * deviation
         view, last = np.nonzero(remote & (beyond <= self.limit))
-        first = np.maximum(self._blurred(view, last + 1), np.log((start * deviation)[view, last] + self.grain[view]))
+        first = np.maximum(self._blurred(view, last + 1), np.log(_at(start * deviation, view, last) + self.grain[view]))
         end = np.multiply.outer(SURVIVORS, last).astype(np.intp)
-        wide = self.logs[view, end] > first + 1e-6
+        wide = _at(self.logs, view, end) > first + 1e-6
         which = np.nonzero(wide)[1]
         return _Stretches(view[which], last[which], end[wide], first[which])
 
     def evidence(self, stretches: _Stretches) -> Array:
         view, last, end, start = stretches
-        size, logs, beyond = self.size, self.logs, self.beyond
-        width, total, across = logs[view, end] - start, beyond[view, last], beyond[view, end]
-        inner = np.maximum(np.minimum(2 * last + min(FLANK, 2 + size // 6), int(0.7 * size)), last + 1)
-        inner_count, inner_width = np.maximum(beyond[view, inner] - total, TINY), start - logs[view, inner] + 0.01
-        sums = np.cumsum(self.weight * logs, axis=1)
-        exposure = sums[view, inner] - sums[view, last] + total * start - beyond[view, inner] * logs[view, inner]
-        index = SLACK * np.clip(
-            (inner_count + 1) / (exposure + 0.5), *INDEX
-        )  # Hill's estimate, steadied where rows are few
-        stall = _surprise(across, total - across, -index * width)
+        inner = np.maximum(np.minimum(2 * last + min(FLANK, 2 + self.size // 6), int(0.7 * self.size)), last + 1)
+        outer, sums = (0.4 * end).astype(np.intp), np.cumsum(self.weight * self.logs, axis=1)
+        total, across, to_inner, to_outer = (_at(self.beyond, view, place) for place in (last, end, inner, outer))
+        end_log, inner_log = _at(self.logs, view, end), _at(self.logs, view, inner)
 
-        outer = (0.4 * end).astype(np.intp)
-        outer_count = across - beyond[view, outer] + self.weight[view, outer]
-        outer_width = self._blurred(view, outer) - logs[view, end] + width / np.maximum(across, 1) + 0.01
+        width, inner_count, inner_width = end_log - start, np.maximum(to_inner - total, TINY), start - inner_log + 0.01
+        exposure = _at(sums, view, inner) - _at(sums, view, last) + total * start - to_inner * inner_log
+        hill = (inner_count + 1) / (exposure + 0.5)  # Hill's estimate of the index, steadied where rows are few
+        stall = _surprise(across, total - across, -SLACK * np.clip(hill, *INDEX) * width)
+
+        outer_count = across - to_outer + _at(self.weight, view, outer)
+        outer_width = self._blurred(view, outer) - end_log + width / np.maximum(across, 1) + 0.01
         mix = (outer_width + width) / (outer_width + inner_width + 2 * width)
         expected = SLACK * width * (inner_count / inner_width) ** mix * (outer_count / outer_width) ** (1 - mix)
         flanks = 1 / (mix**2 / inner_count + (1 - mix) ** 2 / outer_count)  # the count that is as precise as `expected`
@@ -123,11 +120,16 @@ class _Tails:
 
     def _blurred(self, view: Rows, position: Rows) -> Array:
         """The log-distance one step of the grid farther out: the space between grid points is no gap."""
-        return np.asarray(np.log(self.far[view, position] + 3 * self.grain[view]))
+        return np.asarray(np.log(_at(self.far, view, position) + 3 * self.grain[view]))
+
+
+def _at(lists: Array, view: Rows, position: Rows) -> Array:
+    """`lists[view, position]`, but several times faster; a single list stands for all."""
+    return lists.take(position if len(lists) == 1 else view * lists.shape[1] + position)
 
 
 def _surprise(hits: Array, misses: Array, log_chance: Array) -> Array:
     """The binomial log-likelihood ratio of getting so many hits, or zero if they are fewer than chance gives."""
     total, miss_chance = hits + misses, np.maximum(-np.expm1(log_chance), TINY)
     excess = np.log(hits / total) - log_chance
-    return np.where(excess > 0, hits * excess + special.xlogy(misses, misses / total / miss_chance), 0)
+    return np.where(excess > 0, hits * excess + misses * np.log(misses / total / miss_chance + TINY), 0)
