@@ -57,7 +57,7 @@ def _by_rounds(dual: Reformulation, loss: Loss, ball: WassersteinBall, minimize:
     free, held = ball.but(support=None), np.zeros(len(ball.center), dtype=bool)
     unheld = CuttingPlanes() if CuttingPlanes().applies(loss, free) else ShiftedPieces()
     optimum, total = unheld.optimize(loss, free, minimize), forces(loss, ball)
-    affordable = max(MANY_FORCES, total / 50) if isinstance(dual, CuttingPlanes) else MAX_FORCES
+    affordable = MANY_FORCES / 5 if isinstance(dual, CuttingPlanes) else MAX_FORCES
     for count in range(ROUNDS + 1):
         if not (moves := _Moves(loss, ball, optimum)).are_known():
             break
