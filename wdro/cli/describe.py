@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 import wdro
+from wdro.checks import Array, Mask
 from wdro.cli import output
 from wdro.cli.output import Part
 from wdro.cli.table import Table
 from wdro.display import figure
-from wdro.studies import removed_rows
+from wdro.studies.removals import EXPLAINED, listing
 from wdro.studies.wording import chance_record, chance_words
 
 
 def removals(data: wdro.Filtered, source: Table) -> Part:
-    return removed_of(removed_rows(data), len(data.kept), data.contamination, source)
+    return removed_of(data.kept, data.scores, data.explain, data.source.index, source)
 
 
-def removed_of(removed: pd.DataFrame, total: int, contamination: float, source: Table) -> Part:
-    record = {"rows": total, "contamination": contamination, "removed": output.records(removed.reset_index())}
+def removed_of(kept: Mask, scores: Array, explain: Callable[[int], Any], labels: Any, source: Table) -> Part:
+    total, contamination, as_json = len(kept), source.options.contamination, source.options.json
+    removed = listing(kept, scores, explain, labels, EXPLAINED if as_json else output.SHOWN_ROWS)
+    every = output.records(removed.reset_index()) if as_json else None
+    record = {"rows": total, "contamination": contamination, "removed": every}
     if removed.empty:
         why = "" if contamination else " --contamination sets the filter to work."
         return record, f"Kept all {total:,} rows.{why}"

@@ -11,7 +11,6 @@ import pandas as pd
 import wdro
 from wdro.cli import cells, describe, options, output, table
 from wdro.cli.features import Encoding, feature_columns, one_spelling
-from wdro.studies.removals import listing
 
 MAX_CLASSES = 50
 
@@ -42,11 +41,10 @@ def run(arguments: argparse.Namespace) -> None:
     encoding = Encoding.of(rows)
     X = encoding.features(rows)
     estimator = _estimator(task, arguments).fit(X, y if task == "regression" else _classes(y))
-    removed = listing(estimator.inlier_mask_, estimator.outlier_scores_, estimator.explain, X.index)
     parts = [
         ({"task": task, "target": target}, f"{task.capitalize()} for {target}."),
         _coefficients(estimator, X.columns),
-        describe.removed_of(removed, len(X), arguments.contamination, source),
+        describe.removed_of(estimator.inlier_mask_, estimator.outlier_scores_, estimator.explain, X.index, source),
         describe.certificate(estimator.certificate_),
     ]
     if arguments.predict:

@@ -31,7 +31,7 @@ def borrowed_threads() -> Iterator[None]:
     On small matrices BLAS's threads gain nothing, and they lose much when another program has one of the cores.
     """
     with ExitStack() as undo:
-        threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
+        threads = max((library.num_threads for library in _blas().lib_controllers), default=1)
         if threads > 1 and _borrowing.acquire(blocking=False):
             undo.callback(_borrowing.release)
             undo.enter_context(_blas().limit(limits=1))

@@ -30,9 +30,11 @@ def removed_rows(data: Filtered) -> pd.DataFrame:
     return listing(data.kept, data.scores, data.explain, data.source.index)
 
 
-def listing(kept: Mask, scores: Array, explain: Callable[[int], pd.DataFrame], labels: Any) -> pd.DataFrame:
+def listing(
+    kept: Mask, scores: Array, explain: Callable[[int], pd.DataFrame], labels: Any, explained: int = EXPLAINED
+) -> pd.DataFrame:
     rows = np.flatnonzero(~kept)
-    reasons = [_in_words(explain(row)) if count < EXPLAINED else "" for count, row in enumerate(rows.tolist())]
+    reasons = [_in_words(explain(row)) if count < explained else "" for count, row in enumerate(rows.tolist())]
     index = pd.Index(rows if labels is None else labels[rows].to_flat_index(), name="row")
     return pd.DataFrame({"score": scores[rows], "reason": reasons}, index)
 

@@ -11,9 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
-import joblib
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 import wdro
 from wdro.studies.cell import Cell, Design, Record
@@ -26,6 +24,9 @@ def run(
     design: Design, cells: Sequence[Cell], n_jobs: int | None, checkpoint: Checkpoint, progress: bool
 ) -> list[list[Record]]:
     """The records of each cell. A checkpoint knows a cell by all that its records depend on; failures are retried."""
+    import joblib
+    from tqdm import tqdm
+
     study = joblib.hash((wdro.__version__, _essence(_inputs(design)))) if checkpoint else ""
     keys = [joblib.hash((study, vars(cell))) if checkpoint else str(i) for i, cell in enumerate(cells)]
     with _opened(checkpoint) as store:
@@ -72,6 +73,8 @@ def _inputs(design: Design) -> dict[str, Any]:
 
 def _essence(item: Any, seen: tuple[Any, ...] = ()) -> Any:
     """Stand in for a function by its code and the values that it reads, so that an edited model is run again."""
+    import joblib
+
     if isinstance(item, list | tuple | dict):
         return [_essence(entry, seen) for entry in (item.items() if isinstance(item, dict) else item)]
     if isinstance(item, functools.partial):
