@@ -13,7 +13,7 @@ from wdro import losses
 from wdro.losses.outer import Softplus
 from wdro.reformulations import cutting_planes
 from wdro.solve import search
-from wdro.solve.conic import Conic
+from wdro.solve.conic import Conic, Guess
 from wdro.solve.newton import Model
 from wdro.solve.parts import Part
 
@@ -69,9 +69,7 @@ def test_it_matches_the_plain_program(seed):
 def test_a_useless_pilot_costs_no_accuracy(seed, monkeypatch):
     problem = random_problem(seed)
     expected = problem.solve().value
-    monkeypatch.setattr(
-        search, "pilot", lambda conic, parts, warm: np.random.default_rng(0).normal(size=len(conic.cost))
-    )
+    monkeypatch.setattr(search, "pilot", lambda conic, *_: Guess(np.random.default_rng(0).normal(size=len(conic.cost))))
     assert problem.solve().value == pytest.approx(expected, rel=1e-7)
 
 
@@ -144,5 +142,5 @@ def test_a_line_search_does_not_leap_onto_a_gentle_upward_slope():
     part = Part(Softplus(), rows, np.array([[1.0], [0.0]]), np.zeros(2), np.array([0]))
     conic = Conic(np.zeros(1), None, sparse.csc_array((0, 1)), np.zeros(0), (), np.zeros(1))
     x, step = np.array([5.0]), np.array([-1e4])
-    share, _ = Model([part], [part.features(x)], [1e-9], 1).search(conic, x, step)
+    share = Model([part], [part.features(x)], [1e-9], 1).line(step).search(conic, x)
     assert part.value(x + share * step) < part.value(x)

@@ -87,7 +87,7 @@ class WassersteinBall:
 
     def for_loss(self, loss: Loss) -> Self:
         """Check the rows against the loss and the support, and settle what happens to a label."""
-        loss.lift(self.center)
+        loss.check(self.center)
         self._check_support(loss.labelled)
         if not loss.labelled:
             return self

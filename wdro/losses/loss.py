@@ -165,11 +165,20 @@ class Loss:
         terms = tuple(replace(term, slope=change(term.slope), offset=change(term.offset)) for term in self.terms)
         return replace(self, terms=terms, free=change(self.free))
 
+    def check(self, samples: Samples) -> None:
+        """Refuse samples that do not fit this loss."""
+        self._check_width(samples)
+        if self.labelled and samples.in_memory:
+            _labels(self.name, samples)
+
     def lift(self, samples: Samples) -> Samples:
         """Check that the samples fit this loss, and return them as its terms read them."""
+        self._check_width(samples)
+        return samples.transformed(partial(_signed, self.name)) if self.labelled else samples
+
+    def _check_width(self, samples: Samples) -> None:
         if samples.dim != self.dim:
             raise ValueError(f"the {self.name} loss reads rows of {self.dim} columns, but the data has {samples.dim}")
-        return samples.transformed(partial(_signed, self.name)) if self.labelled else samples
 
     def value(self, samples: Any) -> Array:
         """The loss on each row, at the values that the variables hold."""
@@ -188,13 +197,18 @@ class Loss:
         return cp.sum([self.free, *means])
 
 
-def _signed(name: str, samples: Samples) -> Samples:
-    """Turn rows (x, y) into (y·x, y)."""
-    last = np.arange(samples.dim) == samples.dim - 1
-    labels = samples.values @ last.astype(float)
+def _labels(name: str, samples: Samples) -> Array:
+    labels = samples.values[:, -1]
+    labels = labels if isinstance(labels, np.ndarray) else labels.toarray()
     for row in np.flatnonzero(np.abs(labels) != 1)[:1]:
         cell = samples.cell_name(row, samples.dim - 1)
         raise ValueError(f"the {name} loss needs labels of -1 or +1 last, but {cell} is {labels[row]:g}")
+    return np.asarray(labels)
+
+
+def _signed(name: str, samples: Samples) -> Samples:
+    """Turn rows (x, y) into (y·x, y)."""
+    labels = _labels(name, samples)
     lifted = samples.values * labels[:, None]
     if isinstance(lifted, np.ndarray):
         lifted[:, -1] = labels

@@ -13,7 +13,6 @@ from typing import ClassVar, Self
 
 import cvxpy as cp
 import numpy as np
-from scipy import special
 
 from wdro.checks import Array, Rows
 
@@ -238,14 +237,14 @@ class Softplus(_Weighted):
         return self.weight * cp.logistic(features[0])
 
     def value(self, features: Array) -> Array:
-        return np.asarray(self.weight * np.logaddexp(0, features[0]))
+        return np.asarray(self.weight * (np.maximum(features[0], 0) + np.log1p(np.exp(-np.abs(features[0])))))
 
     def gradient(self, features: Array, width: float) -> Array:
-        return np.asarray(self.weight * special.expit(features))
+        return np.asarray(self.weight / (1 + np.exp(np.minimum(-features, 700))))
 
     def curvature(self, features: Array, width: float) -> Array:
-        unlikely = special.expit(-np.abs(features))
-        return np.asarray(np.sqrt(self.weight * unlikely * (1 - unlikely)))[None]
+        root = np.exp(-np.abs(features) / 2)
+        return np.asarray(math.sqrt(self.weight) * root / (1 + root**2))[None]
 
     def margin(self, features: Array) -> Array:
         return np.full(features.shape[1], self.weight)

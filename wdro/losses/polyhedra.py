@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from wdro.checks import Array, Rows
 
@@ -81,6 +81,8 @@ def _walk(faces: Array, limits: Array) -> Generators | None:
 
 
 def _first_basis(faces: Array, limits: Array, weights: Array) -> Rows:
+    from scipy import optimize  # slow to import
+
     found = optimize.linprog(-weights @ faces, faces, limits / finest(limits), bounds=(None, None), method="highs-ds")
     return np.asarray(np.argsort(found.ineqlin.marginals)[: faces.shape[1]])  # generic costs leave none of these zero
 

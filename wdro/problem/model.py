@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cvxpy as cp
@@ -18,7 +18,7 @@ from wdro.losses.expressions import Values, brief
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
 from wdro.reformulations.idle_support import without_idle_support
-from wdro.solve import Solution, Solver, Summary, has_integers, minimize, minimize_in_passes
+from wdro.solve import Solution, Solver, Summary, Trail, has_integers, minimize, minimize_in_passes
 from wdro.solve.backends import DEFAULT
 
 CONFIDENCE = 0.95  # of the default radius
@@ -43,26 +43,38 @@ class Model:
 
     @cached_property
     def _summary(self) -> Summary:
-        return Summary(self.loss.lift(self.ball.typical_rows(self.loss)), labelled=self.loss.labelled)
+        rows = self.ball.typical_rows(self.loss)
+        return Summary(self._lifted if rows is self.ball.center else self.loss.lift(rows), labelled=self.loss.labelled)
 
-    def lifted(self) -> Samples:
+    @cached_property
+    def _lifted(self) -> Samples:
         return self.loss.lift(self.ball.center)
 
-    def at_radius(self, radius: float) -> Model:
+    def lifted(self) -> Samples:
+        return self._lifted
+
+    def summary(self) -> Summary:
+        return self._summary.reaching(self.ball.size * self.ball.metric.reach)
+
+    def at_radius(self, radius: float, same_dual: bool = False) -> Model:
         """The same model on a larger or smaller ball, which shares what has been learnt of the rows."""
-        other = copy.copy(self)
-        other.ball, other._summary = self.ball.but(radius=radius), self._summary
-        other.reformulation = choose(self.loss, other.ball)
+        summary, other = self._summary, copy.copy(self)
+        other.ball, other._summary = self.ball.but(radius=radius), summary
+        other.reformulation = self.reformulation if same_dual else choose(self.loss, other.ball)
         return other
 
     def program(self) -> Program:
         return self.reformulation.build(self.loss, self.ball)
 
     def minimizer(
-        self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
+        self,
+        constraints: Sequence[cp.Constraint] = (),
+        solver: Solver = DEFAULT,
+        near: Values | None = None,
+        trail: Trail | None = None,
     ) -> Minimize:
-        summary = self._summary.reaching(self.ball.size * self.ball.metric.reach)
-        engine = minimize if summary.source.in_memory else minimize_in_passes
+        summary = self.summary()
+        engine = partial(minimize, trail=trail) if summary.source.in_memory else minimize_in_passes
 
         def solve(program: Program) -> Solution:
             every = [*(() if program.frozen else constraints), *program.constraints]
@@ -72,9 +84,13 @@ class Model:
         return solve
 
     def optimize(
-        self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
+        self,
+        constraints: Sequence[cp.Constraint] = (),
+        solver: Solver = DEFAULT,
+        near: Values | None = None,
+        trail: Trail | None = None,
     ) -> Optimum:
-        task = self.loss, self.ball, self.minimizer(constraints, solver, near)
+        task = self.loss, self.ball, self.minimizer(constraints, solver, near, trail)
         try:
             shortcut = self.ball.support is not None and not has_integers(self.loss, constraints)
             return (shortcut and without_idle_support(self.reformulation, *task)) or self.reformulation.optimize(*task)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import cvxpy as cp
@@ -10,10 +10,11 @@ import cvxpy as cp
 from wdro import checks
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
-from wdro.losses.expressions import Values
 from wdro.problem.chance import ChanceConstraint
 from wdro.problem.model import Model, flattened
+from wdro.problem.path import along
 from wdro.problem.result import Result
+from wdro.reformulations.base import Optimum
 from wdro.solve import Solver
 
 
@@ -65,7 +66,8 @@ class Problem:
         WdroError
             If the problem is infeasible or unbounded, or no answer passes the check.
         """
-        return self._solve(self._model, Solver.read(solver, time_limit), None)
+        chosen, finish = Solver.read(solver, time_limit), self._finisher()
+        return finish(self._model, self._model.optimize(self.constraints, chosen), chosen)
 
     def path(self, radii: Iterable[float], solver: str | None = None) -> list[Result]:
         """Solve at several radii, each from the solution at the one below it.
@@ -79,28 +81,28 @@ class Problem:
         >>> [round(result.value, 6) for result in problem.path([0, 1, 2])]
         [10.0, 14.0, 18.0]
         """
-        radii, near, results = [checks.number(radius, "each radius") for radius in radii], None, {}
-        for radius in sorted(set(radii)):
-            results[radius] = self._solve(self._model.at_radius(radius), Solver.read(solver), near)
-            near = results[radius]._values
+        radii, chosen, finish = [checks.number(r, "each radius") for r in radii], Solver.read(solver), self._finisher()
+        solved = along(self._model, sorted(set(radii)), self.constraints, chosen)
+        results = {model.ball.size: finish(model, optimum, chosen) for model, optimum in solved}
         return [results[radius] for radius in radii]
 
-    def _solve(self, model: Model, solver: Solver, near: Values | None) -> Result:
-        leaves = [*self.loss.expressions(), *self.constraints]
-        parameters = {parameter.id: parameter for leaf in leaves for parameter in leaf.parameters()}
-        for parameter in parameters.values():
+    def _finisher(self) -> Callable[[Model, Optimum, Solver], Result]:
+        """Check the parameters, and return what stores an optimum in the variables and in a result."""
+        leaves, parameters = [*self.loss.expressions(), *self.constraints], {}
+        for parameter in (parameter for leaf in leaves for parameter in leaf.parameters()):
             if parameter.value is None:
                 raise ValueError(f"the parameter {parameter.name()} has no value")
-        optimum = model.optimize(self.constraints, solver, near)
-        duals = [dual for constraint in self.constraints for dual in constraint.dual_variables]
-        values = {
-            key: parameter.value.copy() if parameter.ndim else parameter.value for key, parameter in parameters.items()
-        }
-        for variable in (*(variable for leaf in leaves for variable in leaf.variables()), *duals):
-            if variable.id in optimum.values:
-                values[variable.id] = optimum.values[variable.id]
-                variable.save_value(values[variable.id].copy())
-        return Result.of(model, self.constraints, solver.name, optimum, values)
+            parameters[parameter.id] = parameter.value.copy() if parameter.ndim else parameter.value
+        variables = {variable.id: variable for leaf in leaves for variable in leaf.variables()}
+        variables |= {dual.id: dual for constraint in self.constraints for dual in constraint.dual_variables}
+
+        def finish(model: Model, optimum: Optimum, solver: Solver) -> Result:
+            values = {key: optimum.values[key] for key in variables if key in optimum.values}
+            for key, value in values.items():
+                variables[key].save_value(value.copy())
+            return Result.of(model, self.constraints, solver.name, optimum, parameters | values)
+
+        return finish
 
     def to_cvxpy(self) -> cp.Problem:
         """The same problem as a plain cvxpy program over all the rows, on the modeler's own variables."""

@@ -36,6 +36,10 @@ class Program:
     frozen: Loss | None = None  # the loss at a decision already made, if the modeler's constraints play no part
     rows: Samples | None = None  # the lifted rows that the terms read, if they are not all the ball's
 
+    def optimum(self, solved: Solved) -> Optimum:
+        price = None if self.price is None else float(evaluate(self.price, solved.values))
+        return Optimum(solved.values, solved.objective, solved.gap, price, exact=not solved.cut_short)
+
 
 class Solved(Protocol):
     """A minimised program. `values` holds variables and dual variables alike, by id."""
@@ -102,9 +106,11 @@ class Reformulation(ABC):
     def optimize(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum:
         """Minimise the worst case; `minimize` adds the modeler's constraints to a program and solves it."""
         program = self.build(loss, ball)
-        solved = minimize(program)
-        price = None if program.price is None else float(evaluate(program.price, solved.values))
-        return Optimum(solved.values, solved.objective, solved.gap, price, exact=not solved.cut_short)
+        return program.optimum(minimize(program))
+
+    def priced(self, loss: Loss, ball: WassersteinBall) -> tuple[Program, cp.Expression] | None:
+        """A program for a path, if a larger radius only adds its excess, times an affine price, to the objective."""
+        return None
 
 
 def with_decision_made(minimize: Minimize, frozen: Loss) -> Minimize:

@@ -46,6 +46,10 @@ class LabelFlips(Reformulation):
         surrogate = replace(loss, terms=terms, free=loss.free + ball.size * price)
         return Program(surrogate, [lipschitz_expression(loss, ball.metric) <= price], price)
 
+    def priced(self, loss: Loss, ball: WassersteinBall) -> tuple[Program, cp.Expression]:
+        program = self.build(loss, ball)
+        return program, program.price
+
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         """Flip the rows that gain most for the cost, while they beat the steepest ray."""
         still = Plan.still(loss.lift(ball.center))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import Box, WassersteinBall
@@ -31,6 +32,12 @@ class LipschitzPenalty(Reformulation):
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         constant = lipschitz_expression(loss, ball.metric)
         return Program(replace(loss, free=loss.free + ball.size * constant) if ball.size else loss, price=constant)
+
+    def priced(self, loss: Loss, ball: WassersteinBall) -> tuple[Program, cp.Expression]:
+        constant = lipschitz_expression(loss, ball.metric)
+        price = cp.Variable() if constant.variables() else constant
+        covered = [] if price is constant else [constant <= price]
+        return Program(replace(loss, free=loss.free + ball.size * price), covered, constant), price
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         slope, direction = steepest_move(loss, ball.metric)

@@ -16,7 +16,7 @@ from scipy import sparse
 from wdro import checks
 from wdro.checks import Array
 from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError
-from wdro.solve.conic import Answer, Conic, audit
+from wdro.solve.conic import ADRIFT, BREACH, Answer, Conic, Guess, audit
 from wdro.solve.embedded import by_clarabel, by_highs
 from wdro.solve.passthrough import continuous_by, integer_by
 
@@ -28,8 +28,6 @@ PATHS: tuple[dict[str, Any], ...] = (
     {"tolerance": 1e-8, "equilibrate_enable": True},
 )
 QUICK = {"tolerance": 1e-10, "iterative_refinement_max_iter": 1}  # tried first where dense rows make each step dear
-ADRIFT = 1e4  # steps from the frame's centre
-BREACH = 1e-7  # the largest relative violation of a constraint that is accepted
 MAGNIFICATION = 1e3  # branch-and-bound solvers have absolute tolerances near 1e-6, so they get larger numbers
 MAX_INTEGERS = 100_000
 
@@ -70,11 +68,12 @@ def solve_conic(program: Conic, solver: Solver = DEFAULT) -> Answer:
     return Answer(answer.x, size * answer.duals, size * answer.gap)
 
 
-def estimate(program: Conic) -> Array:
+def estimate(program: Conic) -> Guess:
     """A rough minimiser of the continuous relaxation, with no audit."""
     size = _objective_size(program)
-    program = replace(program, cost=program.cost / size, quadratic=program.quadratic / size)
-    return by_clarabel(program, 1e-8, iterative_refinement_enable=False)[0]
+    scaled = program.with_objective(program.cost / size, program.quadratic / size)
+    x, _, duals = by_clarabel(scaled, 1e-8, iterative_refinement_enable=False)
+    return Guess(x, size * duals)
 
 
 def _objective_size(program: Conic) -> float:
@@ -99,7 +98,7 @@ def _without_far_bounds(program: Conic, solver: Solver) -> Answer:
 def _continuous(program: Conic, solver: Solver) -> Answer:
     answers = []
     for x, slack, duals in _tries(program, solver):
-        breach, gap = audit(program, x, slack, duals)
+        breach, gap = audit(program.matrix, program.bound, program.gradient(x), x, slack, duals)
         if breach <= BREACH and math.isfinite(gap):
             answers.append(Answer(x, duals, gap))
             if gap <= 1e-8 * max(1, abs(program.objective(x)), np.abs(x).max() / 10):

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from wdro.checks import Array, Rows
+from wdro.solve.boundary import Boundary
+
+ADRIFT = 1e4  # steps from the frame's centre
+BREACH = 1e-7  # the largest relative violation of a constraint that is accepted
 
 
 class Cone(NamedTuple):
@@ -31,6 +38,15 @@ class Conic:
     bound: Array
     cones: tuple[Cone, ...]
     lattice: Array
+
+    @cached_property
+    def boundary(self) -> Boundary | None:
+        """The constraints in dense form, if they are few, and of kinds that have one."""
+        (height, size), curved = self.matrix.shape, [cone for cone in self.cones if cone.kind not in ("zero", "nonneg")]
+        if (height + size * (1 + len(curved))) * size > 2**22 or len(curved) > 20:
+            return None
+        known = all(cone.kind in ("soc", "psd") for cone in curved)
+        return Boundary(self.matrix.toarray(), self.bound, self.cones) if known else None
 
     def objective(self, x: Array) -> float:
         return float((self.cost + self.gradient(x)) @ x / 2)
@@ -63,7 +79,12 @@ class Conic:
     def plus(self, gradient: Array, hessian: Any, around: Array) -> Conic:
         """Add a quadratic model to the objective."""
         quadratic = hessian if self.quadratic is None else hessian + self.quadratic
-        return replace(self, cost=self.cost + gradient - hessian @ around, quadratic=quadratic)
+        return self.with_objective(self.cost + gradient - hessian @ around, quadratic)
+
+    def with_objective(self, cost: Array, quadratic: Any) -> Conic:
+        changed = copy.copy(self)  # the boundary, once built, is shared
+        vars(changed).update(cost=cost, quadratic=quadratic)
+        return changed
 
     def extended(self, cost: Array, matrix: Any, bound: Array, cones: Sequence[Cone] = ()) -> Conic:
         """Add rows, by default inequalities, with any further columns that they have, and replace the cost."""
@@ -83,6 +104,13 @@ class Conic:
         return np.array([cone.size for cone in self.cones], dtype=np.intp)
 
 
+class Curvature(NamedTuple):
+    """The Hessian of the smooth parts at a point."""
+
+    hessian: Any
+    x: Array
+
+
 @dataclass(frozen=True)
 class Answer:
     """A point, the multipliers of the rows, and how far the objective there may be from the optimum."""
@@ -90,13 +118,36 @@ class Answer:
     x: Array
     duals: Array
     gap: float
+    features: Sequence[Array] = ()  # of each part's rows at x, where they have been computed
+    curvature: Curvature | None = None
+
+
+class Guess(NamedTuple):
+    """A point near the answer, with multipliers near its own if any are known."""
+
+    x: Array
+    duals: Array | None = None
+    features: Sequence[Array] = ()  # of each part's rows at x, or near enough to tell their sides
+    doubtful: Sequence[int] = ()  # for each part, how many of the rows nearest a kink may be on the wrong side of it
+    curvature: Curvature | None = None
+    predicted: bool = False  # from the solutions before it on a path
 
 
 @np.errstate(all="ignore")  # a failed solve leaves infinities
-def audit(program: Conic, x: Array, slack: Array, duals: Array) -> tuple[float, float]:
-    """Measure a solver's answer from its residuals alone: the worst relative breach of a row, and the gap."""
-    residual = program.bound - program.matrix @ x - slack
-    stationarity = program.gradient(x) + program.matrix.T @ duals
-    breach = np.abs(residual) / (1 + np.abs(program.bound) + abs(program.matrix) @ np.abs(x))
-    gap = abs(slack @ duals) + np.abs(residual) @ np.abs(duals) + np.abs(stationarity) @ np.abs(x)
-    return float(breach.max(initial=0)), float(gap + np.abs(stationarity).max(initial=0))
+def audit(matrix: Any, bound: Array, gradient: Array, x: Array, slack: Array, duals: Array) -> tuple[float, float]:
+    """Measure an answer from its residuals alone: the worst relative breach of a row, and the gap."""
+    residual, stationarity, size = np.abs(bound - matrix @ x - slack), np.abs(gradient + matrix.T @ duals), np.abs(x)
+    breach = residual / (1 + np.abs(bound) + abs(matrix) @ size)
+    gap = abs(slack @ duals) + residual @ np.abs(duals) + stationarity @ size
+    return float(breach.max(initial=0)), float(gap + stationarity.max(initial=0))
+
+
+def bordered(hessian: Array, rows: Array) -> Callable[[Array], Array]:
+    """Factor [[hessian, rowsᵀ], [rows, 0]], with a little give where it is singular, and return its solver."""
+    size, total = len(hessian), len(hessian) + len(rows)
+    system = np.zeros((total, total))
+    system[:size, :size], system[size:, :size], system[:size, size:] = hessian, rows, rows.T
+    diagonal = system.ravel()[:: total + 1]
+    diagonal[:size], diagonal[size:] = diagonal[:size] * (1 + 1e-15) + 1e-14, -1e-14
+    factors, pivots, _ = lapack.dgetrf(system.T, overwrite_a=True)
+    return lambda target: lapack.dgetrs(factors, pivots, target)[0]

@@ -49,7 +49,7 @@ class Probe:
         size = self.coefficients.size
         part = Part(self.outer, rows.with_values(standard), np.eye(size), np.zeros(size), np.arange(size))
         model = Model([part], [features], [CLOSEST * self.unit], size)
-        return Curvature(value, model.gradient(), model.hessian(damping=0.0)[1])
+        return Curvature(value, model.gradient(), model.hessian(damping=0.0))
 
     def _ranked(self, outer: Max, standard: Array, features: Array) -> tuple[Rows, Array, Array]:
         """Group the rows by piece, by the direction in which they lie and by margin; and rank them.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,11 +15,12 @@ from wdro.losses.expressions import Values
 from wdro.losses.joining import piecewise_linear
 from wdro.solve.backends import DEFAULT, Solver
 from wdro.solve.compiling import Compiled
-from wdro.solve.frame import Geometry
+from wdro.solve.frame import Attempt
 from wdro.solve.minor_terms import settle_minor_terms
 from wdro.solve.parts import Reading
-from wdro.solve.search import MANY_COLUMNS, Attempt, Search
+from wdro.solve.search import MANY_COLUMNS, Search
 from wdro.solve.summary import Summary
+from wdro.solve.trail import Trail
 
 
 @dataclass(frozen=True)
@@ -47,21 +47,14 @@ def minimize(
     guide: Loss | None = None,
     solver: Solver = DEFAULT,
     near: Values | None = None,
+    trail: Trail | None = None,
 ) -> Solution:
     """Minimise the mean of a loss over some rows, without touching the variables' values.
 
     `guide` is the loss that the program was derived from, which tells the natural size of the decision. `near`
-    holds the solution of a similar problem.
+    holds the solution of a similar problem, and `trail` those at smaller radii.
     """
-    guide = guide or loss
-    if not piecewise_linear(loss.terms):
-        if solver.name is None and not has_integers(loss, constraints) and loss.dim <= MANY_COLUMNS:
-            with contextlib.suppress(SolverError):  # Newton's method can stall where the conic form does not
-                return _minimize(loss, guide, constraints, summary, solver, near)
-        kinked = tuple(term for term in loss.terms if piecewise_linear([term]))
-        smooth = replace(loss, terms=tuple(term for term in loss.terms if term not in kinked))
-        loss = replace(loss, terms=kinked, free=smooth.expectation(summary.samples))
-    return _minimize(loss, guide, constraints, summary, solver, near)
+    return Minimizer(loss, constraints, summary, guide or loss, solver).solve(near, trail or Trail())
 
 
 def has_integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> bool:
@@ -69,52 +62,93 @@ def has_integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> bool:
     return any(v.attributes["integer"] or v.attributes["boolean"] for v in variables)
 
 
-def _minimize(
-    loss: Loss,
-    guide: Loss,
-    constraints: Sequence[cp.Constraint],
-    summary: Summary,
-    solver: Solver,
-    near: Values | None,
-) -> Solution:
-    every = list(dict.fromkeys([*loss.terms, *guide.terms]))
-    compiled = Compiled(loss.free, constraints, [part for term in every for part in (term.slope, term.offset)])
-    read = {term: Reading(term, *compiled.read(term.slope, term.offset)) for term in every}
-    terms, guides = ([read[term] for term in part.terms] for part in (loss, guide))
+class Minimizer:
+    """A program compiled once, and solved with any multiple of an affine `price` added to its objective."""
 
-    def search(summary: Summary) -> Attempt:
-        geometry = Geometry(compiled.conic, terms, guides, summary)
-        best = Search(geometry, compiled.constant, solver).run(compiled.pack(near) if near else None)
-        gap = best.gap + geometry.rounding(best.x, best.frame.unit)
-        return replace(best, x=settle_minor_terms(geometry, best), gap=gap)
+    def __init__(
+        self,
+        loss: Loss,
+        constraints: Sequence[cp.Constraint],
+        summary: Summary,
+        guide: Loss,
+        solver: Solver,
+        price: cp.Expression | None = None,
+    ) -> None:
+        self._loss, self._constraints, self._summary = loss, constraints, summary
+        self._guide, self._solver, self._price = guide, solver, price
+        self._last: tuple[float, Solution] | None = None
+        smooth = not piecewise_linear(loss.terms) and solver.name is None and loss.dim <= MANY_COLUMNS
+        self._compile(by_newton=smooth and not has_integers(loss, constraints))
 
-    best = _with_far_rows_drawn_in(search, terms, summary) or search(summary)
-    integral = bool(compiled.conic.lattice.any())
-    return Solution(*compiled.unpack(best.x, best.duals), best.objective, best.gap, integral, solver.expired)
-
-
-def _with_far_rows_drawn_in(
-    search: Callable[[Summary], Attempt], terms: Sequence[Reading], summary: Summary
-) -> Attempt | None:
-    """A row far out on a flat piece, such as a point well classified, would set the scale and yet count for nothing.
-
-    A nearer stand-in gives the same optimum if it ends up with the same loss.
-    """
-    if not terms:
-        return None
-    rows, nearer = summary.far_rows(np.unique(np.concatenate([term.varying_columns() for term in terms])))
-    while len(rows):
-        values = summary.samples.values.copy()
-        values[rows] = nearer
+    def solve(self, near: Values | None, trail: Trail, multiple: float = 0.0) -> Solution:
+        if self._last and not self._slope.any():  # a constant price changes the value alone
+            before, solution = self._last
+            return replace(solution, objective=solution.objective + (multiple - before) * self._level)
         try:
-            best = search(Summary(summary.samples.with_values(values), summary.reach, summary.labelled))
-        except WdroError:
-            break
-        far, near = (
-            sum(reading.term.outer.value(reading.features(table, best.x)) for reading in terms)
-            for table in (summary.samples.dense(rows), nearer)
+            self._last = multiple, self._solve(near, trail, multiple)
+        except SolverError:
+            if not self._by_newton:
+                raise
+            self._compile(by_newton=False)  # Newton's method can stall where the conic form does not
+            return self.solve(near, trail, multiple)
+        return self._last[1]
+
+    def _compile(self, by_newton: bool) -> None:
+        loss, guide, self._by_newton = self._loss, self._guide, by_newton
+        if not by_newton and not piecewise_linear(loss.terms):
+            kinked = tuple(term for term in loss.terms if piecewise_linear([term]))
+            smooth = replace(loss, terms=tuple(term for term in loss.terms if term not in kinked))
+            loss = replace(loss, terms=kinked, free=smooth.expectation(self._summary.samples))
+        every, price = list(dict.fromkeys([*loss.terms, *guide.terms])), self._price
+        affine = [part for term in every for part in (term.slope, term.offset)]
+        self._compiled = compiled = Compiled(
+            loss.free, self._constraints, affine if price is None else [*affine, price]
         )
-        if (same := np.abs(far - near) <= 1e-10 * best.frame.unit).all():
-            return best
-        rows, nearer = rows[same], nearer[same]
-    return None
+        read = {term: Reading(term, *compiled.read(term.slope, term.offset)) for term in every}
+        self._terms, self._guides = ([read[term] for term in part.terms] for part in (loss, guide))
+        self._slope, self._level = np.zeros(len(compiled.conic.cost)), 0.0
+        if price is not None:
+            slope, level = compiled.read(price)
+            self._slope, self._level = slope.toarray()[0], float(level[0])
+        columns = [np.zeros(0, dtype=np.intp), *(term.varying_columns() for term in self._terms)]
+        self._far = self._summary.far_rows(np.unique(np.concatenate(columns)))
+
+    def _solve(self, near: Values | None, trail: Trail, multiple: float) -> Solution:
+        compiled = self._compiled
+        conic = compiled.conic.with_objective(compiled.conic.cost + multiple * self._slope, compiled.conic.quadratic)
+
+        def search(summary: Summary) -> Attempt:
+            geometry, constant = (
+                trail.geometry(conic, self._terms, self._guides, summary),
+                compiled.constant + multiple * self._level,
+            )
+            best = Search(geometry, constant, self._solver).run(compiled.pack(near) if near else None, trail.next())
+            trail.add(best)
+            gap = best.gap + geometry.rounding(best.x, best.frame.unit)
+            return replace(best, x=settle_minor_terms(geometry, best), gap=gap)
+
+        best = self._with_far_rows_drawn_in(search) or search(self._summary)
+        integral = bool(conic.lattice.any())
+        return Solution(*compiled.unpack(best.x, best.duals), best.objective, best.gap, integral, self._solver.expired)
+
+    def _with_far_rows_drawn_in(self, search: Callable[[Summary], Attempt]) -> Attempt | None:
+        """A row far out on a flat piece, such as a point well classified, would set the scale and count for nothing.
+
+        A nearer stand-in gives the same optimum if it ends up with the same loss.
+        """
+        (rows, nearer), summary = self._far, self._summary
+        while len(rows):
+            values = summary.samples.values.copy()
+            values[rows] = nearer
+            try:
+                best = search(Summary(summary.samples.with_values(values), summary.reach, summary.labelled))
+            except WdroError:
+                break
+            far, near = (
+                sum(reading.term.outer.value(reading.features(table, best.x)) for reading in self._terms)
+                for table in (summary.samples.dense(rows), nearer)
+            )
+            if (same := np.abs(far - near) <= 1e-10 * best.frame.unit).all():
+                return best
+            rows, nearer = rows[same], nearer[same]
+        return None

@@ -6,6 +6,7 @@ along any axis changes the loss by about one unit. Intercepts absorb the offsets
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from wdro.checks import Array
-from wdro.solve.conic import Conic
+from wdro.solve.conic import Answer, Conic
 from wdro.solve.parts import Part, Reading
 from wdro.solve.scaling import Entries, reciprocal
 from wdro.solve.sensitivity import Sensitivity
@@ -29,11 +30,25 @@ class Frame:
     origin: Array
     basis: sparse.csr_array
     unit: float
+    scales: Array
     row_scales: Array
+    constraints: Conic  # those that it was made from
 
     def point(self, u: Array) -> Array:
         x = self.origin + self.basis @ u
         return np.asarray(np.where(self.conic.lattice > 0, np.round(x), x))
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A point and its multipliers, in the modeler's units, with the frame in which they were found."""
+
+    x: Array
+    duals: Array
+    objective: float
+    gap: float
+    frame: Frame
+    answer: Answer  # the same in the frame's units
 
 
 class Geometry:
@@ -48,19 +63,38 @@ class Geometry:
         self._guides, self._rows = guides, [summary.table(reading.term) for reading in terms]
         sensitivity = Sensitivity(list(dict.fromkeys([*guides, *terms])), len(guides), summary, conic.lattice)
         self._shear, self.start, self._response = sensitivity.shear, sensitivity.start, sensitivity.response
+        self._shear_transposed = self._shear.T
+        self._read_constraints()
+        self.first_unit = self.margin(self.start) or self.margin(self.start, nudged=True) or self.margin(0 * self.start)
+
+    def fits(self, conic: Conic, terms: Sequence[Reading], summary: Summary) -> bool:
+        """Whether another program has the same shape, and the same terms on the same rows."""
+        shapes = conic.matrix.shape == self.conic.matrix.shape and len(terms) == len(self.terms)
+        return shapes and summary.has_rows_of(self.summary) and all(map(Reading.equals, terms, self.terms))
+
+    def with_conic(self, conic: Conic) -> Geometry:
+        changed = copy.copy(self)
+        changed.conic = conic
+        if conic.matrix is not self.conic.matrix:
+            changed._read_constraints()
+        return changed
+
+    def _read_constraints(self) -> None:
+        conic = self.conic
         sheared = self._shear.nnz > self.size and conic.matrix.nnz
         self._sheared = replace(conic, matrix=sparse.csc_array(conic.matrix @ self._shear)) if sheared else conic
-        self._entries = Entries(self._sheared)
+        self._entries, matrix = Entries(self._sheared), self._sheared.matrix
+        columns = np.repeat(np.arange(self.size), np.diff(matrix.indptr))
+        alone = (np.bincount(matrix.indices, minlength=len(conic.bound)) == 1) & conic.kinds("nonneg")
+        bounds = alone[matrix.indices] & (matrix.data != 0) & (np.diff(self._shear.indptr)[columns] == 1)
+        bounds &= conic.lattice[columns] == 0
+        self._bounds = columns[bounds], conic.bound[matrix.indices[bounds]] / matrix.data[bounds]
 
     def on_bounds(self, frame: Frame, u: Array) -> Array:
         """The point of a frame, with entries that are within the solver's accuracy of a bound put exactly on it."""
-        x, matrix = frame.point(u), self._sheared.matrix
-        columns = np.repeat(np.arange(self.size), np.diff(matrix.indptr))
-        alone = (np.bincount(matrix.indices, minlength=len(frame.row_scales)) == 1) & self.conic.kinds("nonneg")
-        bounds = alone[matrix.indices] & (matrix.data != 0) & (np.diff(self._shear.indptr)[columns] == 1)
-        columns, limits = columns[bounds], self.conic.bound[matrix.indices[bounds]] / matrix.data[bounds]
-        near = np.abs(limits - x[columns]) <= 1e-9 * frame.basis.diagonal()[columns]
-        near &= self.conic.lattice[columns] == 0
+        x, (columns, limits) = frame.point(u), self._bounds
+        if not (near := np.abs(limits - x[columns]) <= 1e-9 * frame.scales[columns]).any():
+            return x
         step = np.zeros(self.size)
         step[columns[near]] = (limits - x[columns])[near]
         x += self._shear @ step
@@ -84,7 +118,7 @@ class Geometry:
 
     def _rounding(self, reading: Reading, x: Array, unit: float) -> float:
         term, centre = reading.term, np.abs(self.summary.centre) + self.summary.spread
-        sizes = (abs(reading.jacobian) @ np.abs(x)).reshape(term.offset.size, -1) @ np.append(centre[term.columns], 1)
+        sizes = (reading.sizes @ np.abs(x)).reshape(term.offset.size, -1) @ np.append(centre[term.columns], 1)
         return float(np.finfo(float).eps * term.outer.steepness(unit) * sizes.max())
 
     def term_margin(self, reading: Reading, x: Array, nudged: bool = False) -> float:
@@ -94,11 +128,18 @@ class Geometry:
         margins = reading.term.outer.margin(np.where(np.abs(features) > rounding, features, 0))
         return float(median(margins)) or (float(median(margins[margins > 0])) if margins.any() else 0.0)
 
-    def frame(self, origin: Array, unit: float) -> Frame:
+    def reframed(self, frame: Frame) -> Frame:
+        """A frame of a program that this one `fits`, with this program in it."""
+        if frame.constraints is not self._sheared:
+            return self.frame(frame.origin, frame.unit, frame.parts)
+        cost = frame.scales * (self._shear_transposed @ self.conic.gradient(frame.origin)) / frame.unit
+        return replace(frame, conic=frame.conic.with_objective(cost, frame.conic.quadratic))
+
+    def frame(self, origin: Array, unit: float, parts: list[Part] | None = None) -> Frame:
         """The frame around a point. A `unit` of zero is taken from the constraints."""
         origin = np.where(self.conic.lattice > 0, np.round(origin), origin)
         shifted = replace(self._sheared, bound=self.conic.bound - self.conic.matrix @ origin)
-        gradient, unknown = self.conic.gradient(origin) @ self._shear, np.zeros(self.size)
+        gradient, unknown = self._shear_transposed @ self.conic.gradient(origin), np.zeros(self.size)
         if not unit:
             natural = self._entries.column_scales(unknown, unknown, shifted.bound)
             unit = float((natural * (self._response(1.0) + np.abs(gradient))).max()) or 1.0
@@ -114,13 +155,12 @@ class Geometry:
         quadratic = None if self.conic.quadratic is None else basis.T @ (self.conic.quadratic / unit) @ basis
         lattice = self.conic.lattice / scales
         conic = Conic(gradient * scales / unit, quadratic, matrix, shifted.bound / rows, shifted.cones, lattice)
-        parts = [
-            Part.compact(r.term.outer.scaled(1 / unit), table, r.jacobian @ basis, r.coefficients(origin).ravel())
-            for r, table in zip(self.terms, self._rows, strict=True)
-        ]
-        if np.any(origin != self.start):
-            parts = [
-                replace(p, noise=8 * self._rounding(r, origin, unit) / unit)
-                for p, r in zip(parts, self.terms, strict=True)
-            ]
-        return Frame(conic, parts, origin, basis, unit, rows)
+        return Frame(conic, parts or self._parts(origin, basis, unit), origin, basis, unit, scales, rows, self._sheared)
+
+    def _parts(self, origin: Array, basis: sparse.csr_array, unit: float) -> list[Part]:
+        moved, parts = np.any(origin != self.start), []
+        for reading, table in zip(self.terms, self._rows, strict=True):
+            outer, constant = reading.term.outer.scaled(1 / unit), reading.coefficients(origin).ravel()
+            noise = 8 * self._rounding(reading, origin, unit) / unit if moved else 0.0
+            parts.append(Part.compact(outer, table, reading.jacobian @ basis, constant, noise))
+        return parts

@@ -15,54 +15,64 @@ from wdro.checks import Array, Rows
 from wdro.errors import UnboundedError
 from wdro.losses.outer import Max
 from wdro.solve.backends import Solver, solve_conic
-from wdro.solve.conic import Answer, Conic
-from wdro.solve.parts import Part
+from wdro.solve.conic import Answer, Conic, Guess
+from wdro.solve.groups import group_far_rows
+from wdro.solve.interior import solve_interior
+from wdro.solve.parts import Part, is_dense
+from wdro.solve.pilot import pilot
 
 TOLERANCE = 1e-10
+PILOTED = 3e6  # the work of a step on the doubtful rows, from which a pilot should first thin them
 
 
 def working_set_size(part: Part) -> int:
     return 2 * len(part.columns) + 20
 
 
-def group_far_rows(outer: Max, features: Array, kept: int, graded: bool = False) -> Rows:
-    """Leave the rows nearest a kink on their own, and group the others by their largest piece.
-
-    `graded` groups also go by distance from the kink, and so stay accurate farther from the point.
-    """
-    if kept + len(outer.pieces) >= features.shape[1]:
-        return np.arange(features.shape[1])
-    margins, groups = outer.margin(features), outer.active(features)
-    nearest = np.argpartition(margins, kept)
-    if graded:
-        ratios = np.clip(margins / max(margins[nearest[kept]], 1e-6), 1, 1e6)
-        groups = groups + len(outer.pieces) * (3 * np.log2(ratios)).astype(np.intp)
-    return _separated(groups, nearest[:kept])
-
-
-def solve_merged(conic: Conic, parts: Sequence[Part], guess: Array, solver: Solver, breadth: float = 1) -> Answer:
+def solve_merged(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver, breadth: float = 1) -> Answer:
     """Minimise the conic objective plus the parts, which are all piecewise linear."""
     if not parts:
         return solve_conic(conic, solver)
-    sizes = [int(min(breadth * working_set_size(part), len(part))) for part in parts]
+    guessed = start.features or [part.features(start.x) for part in parts]
+    sizes = [
+        max(working_set_size(p), count) for p, count in zip(parts, start.doubtful or [0] * len(parts), strict=True)
+    ]
     graded = bool(conic.lattice.any())  # whole numbers take the solution away from the guess
-    groups = [group_far_rows(_outer(p), p.features(guess), size, graded) for p, size in zip(parts, sizes, strict=True)]
+    groups = [
+        group_far_rows(_outer(part), features, int(min(breadth * size, len(part))), part.leverage, graded)
+        for part, features, size in zip(parts, guessed, sizes, strict=True)
+    ]
     while True:
         merged = [part.merged(group) for part, group in zip(parts, groups, strict=True)]
         try:
-            answer = solve_conic(_with_rows(conic, merged, guess), solver)
+            answer = _solve_rows(conic, merged, start, solver)
         except UnboundedError:
             if sum(map(len, merged)) == sum(map(len, parts)):
                 raise
-            return solve_merged(conic, parts, guess, solver, 8 * breadth)
-        x, excess = answer.x[: len(guess)], 0.0
+            return solve_merged(conic, parts, start, solver, 8 * breadth)
+        x, excess, stalled = answer.x[: len(start.x)], 0.0, True
+        found = [part.features(x) for part in parts]
         for index, (part, means) in enumerate(zip(parts, merged, strict=True)):
-            if means is not part:
-                hidden, groups[index] = _split(part, means, groups[index], guess, x)
-                excess += hidden
-        stalled = all(group.max() + 1 == len(means) for group, means in zip(groups, merged, strict=True))
+            strays, hidden = _strays(part, found[index], groups[index], means.features(x))
+            if len(strays):
+                excess, stalled = excess + float(hidden @ part.weights[strays]), False
+                crowded = len(strays) > 10 * sizes[index] and len(means) < 1.5 * sizes[index]
+                groups[index] = (
+                    _dealt(part, guessed[index], groups[index])
+                    if crowded
+                    else _split(part, found[index], groups[index], strays[np.argsort(hidden)], sizes[index])
+                )
         if excess <= TOLERANCE + sum(part.noise for part in parts) or stalled or solver.expired:
-            return Answer(x, answer.duals[: len(conic.bound)], answer.gap + excess)
+            return Answer(x, answer.duals[: len(conic.bound)], answer.gap + excess, found)
+
+
+def _solve_rows(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver) -> Answer:
+    if start.predicted and is_dense(conic, parts) and sum(len(part) * part.work for part in parts) > PILOTED:
+        nearer = Guess(start.x, start.duals, [part.features(start.x) for part in parts], start.doubtful)
+        return solve_merged(conic, parts, pilot(conic, parts, nearer, narrow=True), solver)
+    own = solver.name is None and start.duals is not None and not conic.lattice.any() and is_dense(conic, parts)
+    answer = solve_interior(conic, parts, start) if own else None
+    return answer or solve_conic(_with_rows(conic, parts, start.x), solver)
 
 
 def _outer(part: Part) -> Max:
@@ -70,28 +80,33 @@ def _outer(part: Part) -> Max:
     return part.outer
 
 
-def _separated(groups: Rows, alone: Rows) -> Rows:
-    """Give some rows a group each, and number the groups from zero."""
-    groups = groups.copy()
-    groups[alone] = groups.max() + 1 + np.arange(len(alone))
-    return np.asarray((np.cumsum(np.bincount(groups) > 0) - 1)[groups])
+def _strays(part: Part, features: Array, groups: Rows, merged: Array) -> tuple[Rows, Array]:
+    """The rows that are on another piece than their group's mean, and the loss that this hides for each."""
+    outer, sizes = _outer(part), np.bincount(groups)
+    assumed = np.zeros(len(sizes), dtype=np.intp)
+    assumed[1:][sizes[1:] > 0] = outer.active(merged)[sizes[0] :]
+    active = outer.active(features)
+    strays = np.flatnonzero(active != assumed[groups])
+    strays = strays[sizes[groups[strays]] * groups[strays] > groups[strays]]
+    return strays, np.einsum(
+        "im,mi->i", outer.pieces[active[strays]] - outer.pieces[assumed[groups[strays]]], features[:, strays]
+    )
 
 
-def _split(part: Part, means: Part, groups: Rows, guess: Array, x: Array) -> tuple[float, Rows]:
-    """The loss that merging hides at x, and finer groups that hide none."""
-    outer, features = _outer(part), part.features(x)
-    active, assumed = outer.active(features), outer.active(means.features(x))[groups]
-    strays = np.flatnonzero(active != assumed)
-    hidden = np.einsum("im,mi->i", outer.pieces[active[strays]] - outer.pieces[assumed[strays]], features[:, strays])
-    if len(strays) > 10 * (size := working_set_size(part)) and len(means) < 1.5 * size:
-        # So many rows share a kink that a few cannot hold the solution. Many large groups, dealt out in turn, can.
-        margins = outer.margin(part.features(guess))
-        near = (np.bincount(groups)[groups] > 1) & (margins <= 10 * np.quantile(margins, 0.25))
-        groups = _separated(groups * (size + 1) + near * (1 + np.arange(len(part)) % size), strays[:0])
-    elif len(strays):
-        nearest = np.argsort(hidden)[:size]
-        groups = _separated(groups * len(outer.pieces) + active, strays[nearest])
-    return float(hidden @ part.weights[strays]), groups
+def _split(part: Part, features: Array, groups: Rows, strays: Rows, alone: int) -> Rows:
+    """Leave the first few strays on their own, and group the others anew by their piece."""
+    keys = groups[strays] * len(part.pieces) + _outer(part).active(features[:, strays])
+    finer = groups.copy()
+    finer[strays] = groups.max() + 1 + np.unique(keys, return_inverse=True)[1]
+    finer[strays[:alone]] = 0
+    return finer
+
+
+def _dealt(part: Part, features: Array, groups: Rows) -> Rows:
+    """So many rows share a kink that a few cannot hold the solution. Many large groups, dealt out in turn, can."""
+    margins, size = _outer(part).margin(features), working_set_size(part)
+    near = (groups > 0) & (margins <= 10 * np.quantile(margins, 0.25))
+    return np.asarray(groups * (size + 1) + near * (1 + np.arange(len(part)) % size))
 
 
 def _with_rows(conic: Conic, parts: Sequence[Part], guess: Array) -> Conic:

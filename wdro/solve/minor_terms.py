@@ -15,8 +15,8 @@ from wdro.checks import Array
 from wdro.errors import WdroError
 from wdro.solve.backends import DEFAULT
 from wdro.solve.conic import Cone, Conic
-from wdro.solve.frame import Geometry
-from wdro.solve.search import Attempt, Search
+from wdro.solve.frame import Attempt, Geometry
+from wdro.solve.search import Search
 
 MINOR = 1e-3
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +12,7 @@ from scipy import sparse
 from wdro.checks import Array, Rows
 from wdro.solve.conic import Conic
 from wdro.solve.parts import Part
+from wdro.solve.summary import median
 
 
 class Model:
@@ -19,59 +22,86 @@ class Model:
         self._items = list(zip(parts, features, widths, strict=True))
         self._size = size
 
+    @cached_property
+    def _slopes(self) -> list[Array]:
+        return [part.outer.gradient(features, width) for part, features, width in self._items]
+
     def gradient(self) -> Array:
         total = np.zeros(self._size)
-        for part, features, width in self._items:
-            total[part.columns] += part.pull_back(part.outer.gradient(features, width))
+        for (part, _, _), slopes in zip(self._items, self._slopes, strict=True):
+            total[part.columns] += part.pull_back(slopes)
         return total
 
-    def hessian(self, damping: float, rows_per_column: int | None = None) -> tuple[Rows, Array]:
-        """The entries of x that the parts read, and a positive definite Hessian on them, perhaps from some rows."""
-        columns = np.unique(np.concatenate([part.columns for part, _, _ in self._items]))
-        total = np.zeros((len(columns), len(columns)))
+    def hessian(self, damping: float, rows_per_column: int | None = None) -> Any:
+        """A Hessian that is positive definite on the entries that the parts read, perhaps from some of the rows."""
+        read = np.zeros(self._size, dtype=bool)
+        for part, _, _ in self._items:
+            read[part.columns] = True
+        columns = np.flatnonzero(read)
+        block = np.zeros((len(columns), len(columns)))
         for part, features, width in self._items:
-            place = np.searchsorted(columns, part.columns)
-            limit = None if rows_per_column is None else rows_per_column * (len(place) + 5)
-            total[np.ix_(place, place)] += _hessian(part, part.outer.curvature(features, width), limit)
-        diagonal = total.diagonal()
-        typical = float(np.median(diagonal[diagonal > 0])) if diagonal.any() else 1.0
-        np.fill_diagonal(total, diagonal + damping * np.maximum(diagonal, typical))
-        return columns, total
-
-    def program(self, conic: Conic, x: Array, damping: float, rows_per_column: int | None = None) -> Conic:
-        """The conic program with the parts' quadratic model added."""
-        columns, block = self.hessian(damping, rows_per_column)
-        if self._size <= 4 * len(columns) + 100:
-            hessian = np.zeros((self._size, self._size))
-            hessian[np.ix_(columns, columns)] = block
-        else:
+            limit = None if rows_per_column is None else rows_per_column * (len(part.columns) + 5)
+            own = _hessian(part, part.outer.curvature(features, width), limit)
+            block[_square(np.searchsorted(columns, part.columns))] += own
+        diagonal = block.ravel()[:: len(columns) + 1]
+        diagonal += damping * np.maximum(diagonal, median(diagonal[diagonal > 0]) if diagonal.any() else 1.0)
+        if self._size > 4 * len(columns) + 100:
             rows, others = np.meshgrid(columns, columns)
-            hessian = sparse.csc_array((block.ravel(), (rows.ravel(), others.ravel())), shape=(self._size,) * 2)
-        return conic.plus(self.gradient(), hessian, x)
+            return sparse.csc_array((block.ravel(), (rows.ravel(), others.ravel())), shape=(self._size,) * 2)
+        hessian = np.zeros((self._size, self._size))
+        hessian[_square(columns)] = block
+        return hessian
 
-    def search(self, conic: Conic, x: Array, step: Array) -> tuple[float, list[Array]]:
-        """A share of the step at which the slope has nearly vanished, and the change of the features there."""
-        changes = [part.change(step) for part, _, _ in self._items]
-        weighted = [change * part.weights for (part, _, _), change in zip(self._items, changes, strict=True)]
+    def line(self, step: Array) -> Line:
+        return Line(self._items, self._slopes, step)
+
+
+class Line:
+    """The parts' loss along a step. `changes` are those of the features, and `bend` is that of the slope."""
+
+    def __init__(self, items: Sequence[tuple[Part, Array, float]], slopes: Sequence[Array], step: Array) -> None:
+        self._items, self._step, self.changes = items, step, [part.change(step) for part, _, _ in items]
+        self._weighted = [change * part.weights for (part, _, _), change in zip(items, self.changes, strict=True)]
+        self._start = float(sum(map(np.vdot, slopes, self._weighted)))
+        self.bend = self._slope(1.0) - self._start
+
+    def features(self, share: float) -> list[Array]:
+        return [features + share * change for (_, features, _), change in zip(self._items, self.changes, strict=True)]
+
+    def search(self, conic: Conic, x: Array, debt: float = 0.0) -> float:
+        """A share of the step at which the slope has nearly vanished.
+
+        `debt` is what the step pays to mend the constraints that x breaks.
+        """
+        own = float(conic.gradient(x) @ self._step) - debt
+        curve = 0 if conic.quadratic is None else float(self._step @ (conic.quadratic @ self._step))
 
         def slope(t: float) -> float:
-            moved = zip(self._items, changes, weighted, strict=True)
-            rows = sum(np.vdot(p.outer.gradient(f + t * change, width), w) for (p, f, width), change, w in moved)
-            return float(rows + conic.gradient(x + t * step) @ step)
+            return float(self._slope(t) + own + t * curve)
 
         low, high, t = 0.0, 1.0, 1.0
-        at_low = start = slope(low)
-        at_high = at_t = slope(high)
+        at_low = start = self._start + own
+        at_high = at_t = start + self.bend + curve
         for count in range(60 if start < 0 < at_high else 0):
             if abs(at_t) <= -0.2 * start and (at_t <= 0 or slope(t / 2) < -at_t):  # so that the loss has fallen
                 break
-            t = low + (high - low) * float(np.clip(at_low / (at_low - at_high), 0.1, 0.9 if count < 2 else 0.5))
+            t = low + (high - low) * min(max(at_low / (at_low - at_high), 0.1), 0.9 if count < 2 else 0.5)
             if (at_t := slope(t)) < 0:
                 low, at_low = t, at_t
             else:
                 high, at_high = t, at_t
-        t = t if start < 0 else 0.0
-        return t, [t * change for change in changes]
+        return t if start < 0 else 0.0
+
+    def _slope(self, share: float) -> float:
+        moved = zip(self._items, self.features(share), self._weighted, strict=True)
+        return float(sum(np.vdot(part.outer.gradient(f, width), weighted) for (part, _, width), f, weighted in moved))
+
+
+def _square(columns: Rows) -> Any:
+    """The index of a matrix's block on some columns, in rising order."""
+    if len(columns) and columns[-1] - columns[0] < len(columns):
+        return (slice(columns[0], columns[-1] + 1),) * 2
+    return columns[:, None], columns
 
 
 def _hessian(part: Part, factors: Array, limit: int | None) -> Array:

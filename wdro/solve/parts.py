@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +13,9 @@ from scipy import sparse
 from wdro.checks import Array, Rows
 from wdro.distribution import BLOCK_CELLS, Samples
 from wdro.losses.loss import Term
-from wdro.losses.outer import Outer
+from wdro.losses.outer import Max, Outer
+from wdro.solve.conic import Conic
+from wdro.solve.groups import Merger, leverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,20 @@ class Reading:
     term: Term
     jacobian: sparse.csr_array
     constant: Array
+
+    @cached_property
+    def sizes(self) -> sparse.csr_array:
+        return abs(self.jacobian)
+
+    def equals(self, other: Reading) -> bool:
+        return self is other or (
+            type(self.term.outer) is type(other.term.outer)
+            and all(map(np.array_equal, self._numbers(), other._numbers()))
+        )
+
+    def _numbers(self) -> list[Any]:
+        matrix, term = self.jacobian, self.term
+        return [*vars(term.outer).values(), term.columns, self.constant, matrix.indptr, matrix.indices, matrix.data]
 
     def coefficients(self, x: Array) -> Array:
         return np.asarray(self.jacobian @ x + self.constant).reshape(self.term.offset.size, -1)
@@ -48,12 +65,12 @@ class Part:
     noise: float = 0.0  # the rounding error of a row's loss
 
     @staticmethod
-    def compact(outer: Outer, rows: Samples, jacobian: sparse.csr_array, constant: Array) -> Part:
+    def compact(outer: Outer, rows: Samples, jacobian: sparse.csr_array, constant: Array, noise: float) -> Part:
         """Keep only the entries of x that the term depends on."""
         columns, indices = np.unique(jacobian.indices, return_inverse=True)
         narrow = sparse.csr_array((jacobian.data, indices, jacobian.indptr), shape=(len(constant), len(columns)))
         dense = not sparse.issparse(rows.values) and narrow.shape[0] * narrow.shape[1] <= 2**22
-        return Part(outer, rows, narrow.toarray() if dense else narrow, constant, columns.astype(np.intp))
+        return Part(outer, rows, narrow.toarray() if dense else narrow, constant, columns.astype(np.intp), noise)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -61,6 +78,16 @@ class Part:
     @property
     def weights(self) -> Array:
         return self.rows.weights
+
+    @property
+    def work(self) -> int:
+        """About what each row costs in a Newton step, in multiplications."""
+        return (len(self.columns) + 20) ** 2
+
+    @property
+    def pieces(self) -> Array:
+        assert isinstance(self.outer, Max)
+        return self.outer.pieces
 
     def features(self, x: Array) -> Array:
         return self._apply(self.jacobian @ x[self.columns] + self.constant)
@@ -113,7 +140,13 @@ class Part:
         return replace(self, rows=self.rows.take(rows))
 
     def merged(self, groups: Rows) -> Part:
-        return self if groups.max() == len(self) - 1 else replace(self, rows=self.rows.group_means(groups))
+        """The rows of group 0 as they are, and then the mean of each other group that has rows."""
+        if not groups.any():
+            return self
+        few = replace(self, rows=self._merger.merged(groups))
+        kept = None if self.leverage is None else self.leverage[groups == 0]
+        vars(few)["leverage"] = None if kept is None else np.append(kept, np.ones(len(few) - len(kept)))
+        return few
 
     def thinned(self, size: int) -> Part:
         """A fixed random subsample with the same total weight."""
@@ -122,6 +155,14 @@ class Part:
         rows = np.sort(np.random.default_rng(0).choice(len(self), size, replace=False))
         weights = self.weights[rows] * (self.weights.sum() / self.weights[rows].sum())
         return replace(self, rows=self.rows.with_values(self.rows.values[rows], weights))
+
+    @cached_property
+    def leverage(self) -> Array | None:
+        return leverage(self.rows)
+
+    @cached_property
+    def _merger(self) -> Merger:
+        return Merger(self.rows)
 
     @cached_property
     def _padded(self) -> sparse.csr_array:
@@ -133,3 +174,10 @@ class Part:
         return np.asarray(
             (np.dot(slope, values.T) if isinstance(values, np.ndarray) else slope @ values.T) + matrix[:, -1:]
         )
+
+
+def is_dense(conic: Conic, parts: Sequence[Part]) -> bool:
+    """Whether the rows tie so many of the variables together that dense algebra beats a sparse solver."""
+    if not parts or not all(isinstance(part.jacobian, np.ndarray) for part in parts):
+        return False
+    return len(conic.cost) <= 4 * max(len(part.columns) for part in parts) + 50 and conic.boundary is not None

@@ -16,11 +16,12 @@ from scipy import sparse
 from wdro.checks import Array
 from wdro.errors import SolverError, WdroError
 from wdro.losses.outer import Max
+from wdro.solve.active import roughly
 from wdro.solve.backends import estimate
-from wdro.solve.conic import Conic
-from wdro.solve.merging import group_far_rows
-from wdro.solve.newton import Model
-from wdro.solve.parts import Part
+from wdro.solve.conic import Conic, Guess
+from wdro.solve.groups import group_far_rows
+from wdro.solve.newton import Line, Model
+from wdro.solve.parts import Part, is_dense
 
 ROWS_PER_COLUMN = 40  # enough for a first fit, and for a Hessian
 DAMPING = 1e-4
@@ -28,48 +29,59 @@ LEVELS = 14
 STRAYS = 3  # merged rows that may change sides in a level
 ROOMY = 100  # merged rows for each variable, that leave room for all the levels to come
 NARROWEST = 1e-5  # where many rows fit exactly, their sides still show at this width how they hold the solution
+SLIGHT = 400_000  # work on rows that is small beside the fixed cost of a step
 SETTLED = 0.15  # a step that moves the mean row by less than this share of the band ends a level
 
 
-def pilot(conic: Conic, parts: Sequence[Part], warm: bool) -> Array:
-    """Guess the minimiser of the conic objective plus the parts. If `warm`, zero is near it already."""
+def pilot(conic: Conic, parts: Sequence[Part], near: Guess | None, narrow: bool) -> Guess:
+    """Guess the minimiser of the conic objective plus the parts, from a point `near` it if one is known.
+
+    Unless the band is to `narrow`, the guess is only a start for a method that takes all the rows.
+    """
     run = _Pilot(conic, parts)
     with contextlib.suppress(WdroError):  # the exact solve will meet the same trouble, and name it
-        run.start_warm() if warm else run.start_cold()
-        if any(part.outer.bend < math.inf for part in parts):
+        run.start_cold(20 if narrow else 2) if near is None else run.start_warm(near)
+        if narrow and any(part.outer.bend < math.inf for part in parts):
             run.narrow_down()
-    return run.x
+    return Guess(run.x, run.duals, run.features, run.doubtful)
 
 
 class _Pilot:
     def __init__(self, conic: Conic, parts: Sequence[Part]) -> None:
         self._conic, self._parts = conic, parts
         self.x, self._widths = np.zeros(len(conic.cost)), [math.inf] * len(parts)
+        self.duals: Array | None = None
+        self.features: Sequence[Array] = ()
+        self.doubtful = [0] * len(parts)
+        self._dense = is_dense(conic, parts)
 
-    def start_cold(self) -> None:
+    def start_cold(self, steps: int) -> None:
         """Fit a subsample with half its rows in the band, which closes in as the fit improves."""
         parts = [part.thinned(ROWS_PER_COLUMN * (len(part.columns) + 25)) for part in self._parts]
         features = [part.features(self.x) for part in parts]
-        for count in range(20):
+        for count in range(steps):
             halves = [_half_width(part.outer.margin(f)) for part, f in zip(parts, features, strict=True)]
             self._widths = [min(old, new or 1.0) for old, new in zip(self._widths, halves, strict=True)]
             self.x, features, settled = self._step(parts, features, self.x, feasible=count > 0)
             if settled:
                 break
 
-    def start_warm(self) -> None:
+    def start_warm(self, near: Guess) -> None:
         """Meet the constraints with the least change to the entries that the rows read."""
-        stiffness = np.zeros(len(self.x))
-        stiffness[np.concatenate([part.columns for part in self._parts])] = 1e4
-        self.x = estimate(self._conic.plus(0 * self.x, sparse.diags_array(stiffness, format="csc"), self.x))
-        margins = [part.outer.margin(part.features(self.x)) for part in self._parts]
-        self._widths = [
-            _smallest(m, 4 * _last_band(p) + len(p) // 8) for p, m in zip(self._parts, margins, strict=True)
-        ]
+        self.x, self.duals, self.features, *_ = near
+        if near.duals is None:
+            stiffness = np.zeros(len(self.x))
+            stiffness[np.concatenate([part.columns for part in self._parts])] = 1e4
+            program = self._conic.plus(0 * self.x, sparse.diags_array(stiffness, format="csc"), self.x)
+            self.x, self.duals, *_ = estimate(program)
+            self.features = [part.features(self.x) for part in self._parts]
+        margins = [part.outer.margin(f) for part, f in zip(self._parts, self.features, strict=True)]
+        bands = near.doubtful or [4 * self._last_band(part) + len(part) // 8 for part in self._parts]
+        self._widths = [_smallest(each, min(band, len(each) - 10)) for each, band in zip(margins, bands, strict=True)]
 
     def narrow_down(self) -> None:
         parts, breadth, narrowing = self._parts, 1, True
-        features = [part.features(self.x) for part in parts]
+        features, self.features = list(self.features) or [part.features(self.x) for part in parts], ()
         for _ in range(LEVELS):
             levels = [
                 self._level(i, *each, breadth, narrowing) for i, each in enumerate(zip(parts, features, strict=True))
@@ -87,11 +99,13 @@ class _Pilot:
                     parts, features = merged, local  # the later levels need not read all the rows
             else:  # many of the merged rows have changed sides: go only as far as pays, and perhaps retry with more
                 step = end - self.x
-                share, changes = Model(parts, features, self._widths, len(end)).search(self._conic, self.x, step)
-                self.x, features = self.x + share * step, list(map(np.add, features, changes))
+                line = Model(parts, features, self._widths, len(end)).line(step)
+                share = self._share(line, self.x)
+                self.x, features = self.x + share * step, line.features(share)
                 narrowing = share > 0.7
                 breadth *= 1 if narrowing else 3
             if narrowing and all(last for _, last in levels):
+                self.features = features if parts is self._parts else ()
                 return
 
     def _hidden(self, parts: Sequence[Part], ends: list[Array], merged: Sequence[Part], local: list[Array]) -> float:
@@ -107,16 +121,19 @@ class _Pilot:
         """Narrow one part's band, and merge the rows that are unlikely to enter it. Say if it is the last level."""
         if self._widths[index] <= part.outer.bend:
             return part, True
-        margins, least = part.outer.margin(features), _last_band(part)
+        margins, least = part.outer.margin(features), self._last_band(part)
         inside = margins[margins <= self._widths[index]]
         band, tied = len(inside), len(np.unique(inside[: 8 * least])) <= least  # no width parts rows that are alike
         crowded = self._widths[index] <= NARROWEST and band > len(part) / 20
         if narrowing and not crowded:
             self._widths[index] = min(self._widths[index], _smallest(margins, max(band // 4, least)))
         last = band <= (4 if narrowing else 1.5) * least or tied or crowded
+        self.doubtful[index] = int(3 * math.sqrt(min(max(band // 4, least), band) * len(part.columns))) * (
+            self._dense and not (tied or crowded)
+        )
         kept = breadth * (band // 2 + int(4 * math.sqrt(band * len(part.columns))) + 50)
         if isinstance(part.outer, Max) and kept < len(part) / 5:
-            return part.merged(group_far_rows(part.outer, features, kept)), last
+            return part.merged(group_far_rows(part.outer, features, kept, part.leverage)), last
         return part, last
 
     def _step(
@@ -127,17 +144,27 @@ class _Pilot:
         The start need not be feasible; the end of a whole step is, and so is every point between two such ends.
         """
         model = Model(parts, features, self._widths, len(x))
-        step = estimate(model.program(self._conic, x, DAMPING, ROWS_PER_COLUMN)) - x
-        if not np.isfinite(step).all():
+        program = self._conic.plus(model.gradient(), model.hessian(DAMPING, ROWS_PER_COLUMN), x)
+        found = roughly(program, Guess(x, self.duals)) if self._dense else None
+        end, self.duals, *_ = found or estimate(program)
+        if not np.isfinite(step := end - x).all():
+            self.duals = None
             raise SolverError
-        share, changes = model.search(self._conic, x, step) if feasible else (1.0, [p.change(step) for p in parts])
-        moves = zip(parts, changes, self._widths, strict=True)
+        line = model.line(step)
+        share = self._share(line, x) if feasible else 1.0
+        moves = zip(parts, line.changes, self._widths, strict=True)
         moved = max(part.outer.steepness(width) * np.abs(change).mean() / width for part, change, width in moves)
-        return x + share * step, list(map(np.add, features, changes)), moved <= SETTLED * share
+        return x + share * step, line.features(share), moved <= SETTLED and share > 0
 
+    def _share(self, line: Line, x: Array) -> float:
+        if not self._dense or self._conic.boundary is None or self.duals is None:
+            return line.search(self._conic, x)
+        return line.search(self._conic, x, self._conic.boundary.debt(x, self.duals))
 
-def _last_band(part: Part) -> int:
-    return 6 * len(part.columns) // 5 + 8
+    def _last_band(self, part: Part) -> int:
+        """The exact method needs about √(band · variables) rows, and up to a point more rows cost it nothing."""
+        least = 6 * len(part.columns) // 5 + 8
+        return max(least, min(SLIGHT // (part.work * len(self._parts)), 150) * self._dense)
 
 
 def _half_width(margins: Array) -> float:

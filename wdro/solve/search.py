@@ -4,46 +4,59 @@ from __future__ import annotations
 
 import contextlib
 import math
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from wdro.checks import Array
 from wdro.errors import InfeasibleError, SolverError, UnsupportedError, WdroError
+from wdro.losses.outer import Euclidean
 from wdro.solve.backends import Solver, solve_conic
+from wdro.solve.conic import Guess
 from wdro.solve.descent import descend
-from wdro.solve.frame import Frame, Geometry
+from wdro.solve.frame import Attempt, Frame, Geometry
 from wdro.solve.merging import working_set_size
+from wdro.solve.parts import is_dense
 from wdro.solve.pilot import pilot
 
 AIM = 2e-8  # the relative gap that ends the search
 ACCEPTED = 1e-6  # the largest relative gap that is ever returned
 FRAMES = 5
-FEW_ROWS = 400  # merging pays once it can spare this many rows, over all terms
+FEW_ROWS = 400  # merging pays once it can spare this many rows, over all terms; three times as many if they are dense
+HEAVY = 3e4  # rows × variables² from which a dense method beats the sparse solver
 MANY_COLUMNS = 2000  # past this, a dense Hessian costs more than it saves
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """A point and its multipliers, in the modeler's units, with the frame in which they were found."""
+class _Route(NamedTuple):
+    """What a frame's rows call for."""
 
-    x: Array
-    duals: Array
-    objective: float
-    gap: float
-    frame: Frame
+    large: bool  # so many that merging pays
+    narrow: bool  # a pilot that finds the rows near a kink
+    piloted: bool
+
+    @staticmethod
+    def of(frame: Frame) -> _Route:
+        parts, dense = frame.parts, is_dense(frame.conic, frame.parts)
+        spare = sum(max(0, len(part) - 2 * working_set_size(part)) for part in parts)
+        large = spare > FEW_ROWS * (3 if dense else 1) and all(len(part.columns) <= MANY_COLUMNS for part in parts)
+        # Newton steps from afar would see no curvature.
+        stiff = any(
+            0 < part.outer.bend < 0.3 or (isinstance(part.outer, Euclidean) and len(part) > working_set_size(part))
+            for part in parts
+        )
+        heavy = dense and sum(len(part) * len(part.columns) ** 2 for part in parts) > HEAVY
+        return _Route(large, large or stiff, (large or stiff or heavy) and any(len(part.columns) for part in parts))
 
 
 class Search:
     def __init__(self, geometry: Geometry, constant: float, solver: Solver) -> None:
         self._geometry, self._constant, self._solver = geometry, constant, solver
-        start = geometry.start
-        self._first_unit = geometry.margin(start) or geometry.margin(start, nudged=True) or geometry.margin(0 * start)
+        self._first_unit = geometry.first_unit
 
-    def run(self, near: Array | None = None) -> Attempt:
-        """`near` is the solution of a similar problem, if one is known."""
-        best = self._first(near)
+    def run(self, near: Array | None = None, lead: tuple[Frame, Guess] | None = None) -> Attempt:
+        """`near` is the solution of a similar problem, and `lead` a guess in that problem's frame."""
+        best = (lead and self._follow(*lead)) or self._first(near)
         first_unit = self._first_unit = self._first_unit or best.frame.unit
         for _ in range(FRAMES - 1):
             unit = min(self._margin(best.x), max(best.frame.unit, abs(best.objective))) or 1e-4 * first_unit
@@ -66,6 +79,15 @@ class Search:
                 f"{best.gap:.1e} above the optimum. Look for huge constants in the constraints or the loss"
             )
         return best
+
+    def _follow(self, frame: Frame, guess: Guess) -> Attempt | None:
+        route = _Route.of(frame)
+        with contextlib.suppress(WdroError):
+            if route.narrow and not guess.predicted:
+                guess = pilot(frame.conic, frame.parts, guess, narrow=True)._replace(curvature=guess.curvature)
+            attempt = self._finish(frame, guess, route.large or guess.predicted)
+            return attempt if self._margin(attempt.x) > 1e-3 * frame.unit else None
+        return None
 
     def _first(self, near: Array | None) -> Attempt:
         """Start where the data puts the decision. If that fails, the constraints may hold it somewhere far away."""
@@ -93,20 +115,28 @@ class Search:
         raise failure
 
     def _attempt(self, frame: Frame, start: Literal["cold", "warm", "close"]) -> Attempt:
-        parts, guess = frame.parts, np.zeros(len(frame.origin))
-        spare = sum(max(0, len(part) - 2 * working_set_size(part)) for part in parts)
-        large = spare > FEW_ROWS and all(len(part.columns) <= MANY_COLUMNS for part in parts)
-        stiff = any(0 < part.outer.bend < 0.3 for part in parts)  # Newton steps from afar would see no curvature
-        if (large or stiff) and start != "close" and any(len(part.columns) for part in parts):
-            guess = pilot(frame.conic, parts, warm=start == "warm")
-            x = frame.origin + frame.basis @ guess
+        guess, route = Guess(np.zeros(len(frame.origin))), _Route.of(frame)
+        if route.piloted and start != "close":
+            guess = pilot(frame.conic, frame.parts, guess if start == "warm" else None, route.narrow)
+            x = frame.origin + frame.basis @ guess.x
             if not 0.01 < (ratio := self._margin(x) / frame.unit) < 30 and ratio > 1e-9:
                 frame = self._geometry.frame(x, ratio * frame.unit)
-                guess = pilot(frame.conic, frame.parts, warm=False) if ratio < 1e-4 else np.zeros(len(guess))
-        answer = descend(frame.conic, frame.parts, guess, self._solver, 1 if large else math.inf)
-        x = self._geometry.on_bounds(frame, answer.x)
-        objective = frame.unit * sum(part.value(answer.x) for part in frame.parts) + self._fixed_cost(x)
-        return Attempt(x, answer.duals * frame.unit / frame.row_scales, objective, answer.gap * frame.unit, frame)
+                guess = (
+                    pilot(frame.conic, frame.parts, None, route.narrow)
+                    if ratio < 1e-4
+                    else Guess(0 * guess.x, guess.duals)
+                )
+        return self._finish(frame, guess, route.large)
+
+    def _finish(self, frame: Frame, guess: Guess, merging: bool) -> Attempt:
+        answer = descend(frame.conic, frame.parts, guess, self._solver, 1 if merging else math.inf)
+        x, features = (
+            self._geometry.on_bounds(frame, answer.x),
+            answer.features or [p.features(answer.x) for p in frame.parts],
+        )
+        rows = sum(float(part.outer.value(f) @ part.weights) for part, f in zip(frame.parts, features, strict=True))
+        objective, duals = frame.unit * rows + self._fixed_cost(x), answer.duals * frame.unit / frame.row_scales
+        return Attempt(x, duals, objective, answer.gap * frame.unit, frame, replace(answer, features=features))
 
     def _fixed_cost(self, x: Array) -> float:
         return self._geometry.conic.objective(x) + self._constant

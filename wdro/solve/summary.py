@@ -28,7 +28,7 @@ class Summary:
             self.centre, self.spread = np.zeros(samples.dim), samples.probabilities @ abs(samples.values)
         else:
             self.centre = median(self.glimpse * self.glimpse[:, -1:] if labelled else self.glimpse)
-            self.spread = sum(samples.probabilities[rows] @ self._deviations(block) for rows, block in samples.blocks())
+            self.spread = samples.average(self._deviations)
 
     def reaching(self, reach: Array) -> Summary:
         changed = copy.copy(self)
@@ -41,6 +41,9 @@ class Summary:
         changed._tables = tables
         return changed
 
+    def has_rows_of(self, other: Summary) -> bool:
+        return self.samples is other.samples and self._tables is other._tables
+
     def table(self, term: Term) -> Samples:
         """The columns that a term reads, weighted by their probabilities."""
         if self._tables:
@@ -50,7 +53,7 @@ class Summary:
     def far_rows(self, columns: Rows) -> tuple[Rows, Array]:
         """The rows so far out in some columns that they dominate their spread, and stand-ins nearer the centre."""
         nothing = np.zeros(0, dtype=np.intp), np.zeros((0, self.samples.dim))
-        if sparse.issparse(self.glimpse) or self._tables:
+        if sparse.issparse(self.glimpse) or self._tables or not len(columns):
             return nothing
         deviations = np.sort(self._deviations(self.glimpse)[:, columns], axis=0)
         typical = deviations[(len(deviations) - 1 + (deviations == 0).sum(axis=0)) // 2, np.arange(len(columns))]
