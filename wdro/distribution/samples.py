@@ -133,8 +133,11 @@ class Samples:
 
     def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
         """Return some rows as a dense array, which may share memory with the table."""
-        block = self.values[rows]
-        return np.asarray(block if isinstance(block, np.ndarray) else block.toarray())
+        if self._is_sparse:
+            return np.asarray(self.values[rows].toarray())
+        if isinstance(rows, np.ndarray) and rows.dtype != bool and self.values.flags.c_contiguous:
+            return np.asarray(self.values.take(rows, axis=0))  # far quicker than indexing where rows are short
+        return np.asarray(self.values[rows])
 
     def take(self, rows: Rows | Mask) -> Samples:
         """Return some rows, with their weights and labels."""

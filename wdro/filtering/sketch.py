@@ -57,8 +57,8 @@ def sketch(samples: Samples) -> tuple[Array, Array, bool]:
     """
     size, remoteness = max(ROWS, ROWS_PER_COLUMN * samples.dim), _remoteness(samples)
     order = np.argsort(remoteness)
-    order = order[samples.weights[order] > 0]
     weights = samples.weights[order]
+    order, weights = order[weights > 0], weights[weights > 0]
     if whole := int(np.count_nonzero(np.diff(remoteness[order]))) < size:
         order, weights = _merged(samples, order, weights)
         whole = len(order) <= size
