@@ -47,13 +47,14 @@ def random_problem(seed):
 @pytest.fixture
 def rows_with_multipliers(monkeypatch):
     """The number of rows in each set of row multipliers that is built."""
-    counts, build = [], row_multipliers._rows
+    counts, build = [], row_multipliers.multipliers
 
-    def counted(block, loss, ball, budget):
-        counts.append(len(ball.center))
-        return build(block, loss, ball, budget)
+    def counted(block, loss, ball, budget, center):
+        counts.append(len(center))
+        return build(block, loss, ball, budget, center)
 
-    monkeypatch.setattr(row_multipliers, "_rows", counted)
+    for module in (row_multipliers, idle_support):
+        monkeypatch.setattr(module, "multipliers", counted)
     return counts
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import wdro
 from wdro import losses
-from wdro.problem import model
+from wdro.problem import merged_means
 
 SLOPES, INTERCEPTS = np.array([[1.0, -2], [-1, 0.5], [0.3, 1]]), np.array([0.0, 0.4, -0.2])
 ROWS = np.vstack([np.random.default_rng(0).normal(size=(7, 2)), [[9, -12]]])
@@ -110,14 +110,14 @@ def test_leaving_far_rows_out_brackets_the_optimum(monkeypatch, options):
     ball = wdro.OutlierRobustBall(regression_rows(60), 0.05, 0.1, 2, **options)
     problem = wdro.Problem(losses.regression(cp.Variable(2), cp.Variable()), ball)
     optimum = problem.to_cvxpy().solve(solver="CLARABEL")
-    minimize = model.minimize
+    minimize = merged_means.minimize
 
     def failing_on_all_rows(loss, constraints, *arguments, **settings):
         if any(constraint.shape == (60, 3) for constraint in constraints):
             raise wdro.SolverError
         return minimize(loss, constraints, *arguments, **settings)
 
-    monkeypatch.setattr(model, "minimize", failing_on_all_rows)
+    monkeypatch.setattr(merged_means, "minimize", failing_on_all_rows)
     result = problem.solve()
     assert not result.exact
     assert result.lower_bound < optimum < result.value < optimum + 0.5

@@ -24,6 +24,7 @@ from wdro.losses.loss import Term
 from wdro.losses.outer import Max
 from wdro.problem.model import Model, flattened
 from wdro.reformulations.chance import MixedIntegerForm, lengths
+from wdro.reformulations.row_means import expectation
 from wdro.solve import Extremes
 
 ROUNDING = 1e-7  # an excess this small, relative to the numbers that it is the difference of, is a solver's noise
@@ -135,7 +136,7 @@ def _by_cvar(term: Term, ball: WassersteinBall, risk: float) -> list[cp.Constrai
         term = replace(term, outer=Max(np.diag(1 / np.where(sizes > 0, sizes, 1))))
     model = Model(cvar(Loss((term,), ball.center.dim), risk), ball)
     program = model.program()
-    return [program.loss.expectation(model.lifted()) <= 0, *program.constraints]
+    return [expectation(program.loss, model.lifted()) <= 0, *program.constraints]
 
 
 def _ranges(given: Sequence[cp.Constraint], expression: cp.Expression) -> Array:

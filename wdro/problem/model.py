@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
@@ -15,10 +15,11 @@ from wdro.distribution import Samples
 from wdro.errors import InfeasibleError, UnboundedError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
+from wdro.problem.merged_means import MergingMinimizer
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
 from wdro.reformulations.idle_support import without_idle_support
-from wdro.solve import Solution, Solver, Summary, Trail, has_integers, minimize, minimize_in_passes
+from wdro.solve import Solution, Solver, Summary, Trail, has_integers, minimize_in_passes
 from wdro.solve.backends import DEFAULT
 
 CONFIDENCE = 0.95  # of the default radius
@@ -74,12 +75,11 @@ class Model:
         trail: Trail | None = None,
     ) -> Minimize:
         summary = self.summary()
-        engine = partial(minimize, trail=trail) if summary.source.in_memory else minimize_in_passes
+        engine = MergingMinimizer(trail) if summary.source.in_memory else minimize_in_passes
 
         def solve(program: Program) -> Solution:
             every = [*(() if program.frozen else constraints), *program.constraints]
-            rows = summary if program.rows is None else Summary(program.rows, summary.reach, summary.labelled)
-            return engine(program.loss, every, rows, guide=program.frozen or self.loss, solver=solver, near=near)
+            return engine(program.loss, every, summary, guide=program.frozen or self.loss, solver=solver, near=near)
 
         return solve
 
@@ -104,7 +104,7 @@ class Model:
     def _conflict(self, constraints: Sequence[cp.Constraint], solver: Solver) -> str:
         """Name a set of constraints that conflict, none of which can be spared."""
 
-        no_rows = Summary(Samples([0.0]))
+        no_rows, minimize = Summary(Samples([0.0])), MergingMinimizer()
 
         def feasible(numbers: Iterable[int]) -> bool:
             try:

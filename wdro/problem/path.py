@@ -11,6 +11,7 @@ from wdro.errors import WdroError
 from wdro.losses.expressions import Values
 from wdro.problem.model import Model
 from wdro.reformulations.base import Optimum
+from wdro.reformulations.row_means import holds_rows
 from wdro.solve import Minimizer, Solver, Trail
 
 
@@ -34,7 +35,7 @@ def _compiled_once(
     model: Model, constraints: Sequence[cp.Constraint], solver: Solver, trail: Trail
 ) -> Callable[[float, Values | None], Optimum] | None:
     """A solve for this radius and the larger ones, if they differ only in the objective."""
-    if not model.ball.size or not model.ball.center.in_memory:
+    if not model.ball.size or not model.ball.center.in_memory or any(map(holds_rows, [model.loss.free, *constraints])):
         return None
     if (found := model.reformulation.priced(model.loss, model.ball)) is None:
         return None

@@ -8,6 +8,7 @@ from cvxpy.transforms.partial_optimize import partial_optimize
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss, cvar
 from wdro.problem.model import Model
+from wdro.reformulations.row_means import expectation
 
 
 def worst_case_expectation(loss: Loss, ball: WassersteinBall) -> cp.Expression:
@@ -23,7 +24,7 @@ def worst_case_expectation(loss: Loss, ball: WassersteinBall) -> cp.Expression:
     """
     model = Model(loss, ball)
     program = model.program()
-    problem = cp.Problem(cp.Minimize(program.loss.expectation(model.lifted())), program.constraints)
+    problem = cp.Problem(cp.Minimize(expectation(program.loss, model.lifted())), program.constraints)
     decision = {variable.id for variable in loss.variables()} - {helper.id for helper in loss.helpers}
     if not (helpers := [variable for variable in problem.variables() if variable.id not in decision]):
         return problem.objective.expr

@@ -11,7 +11,6 @@ import cvxpy as cp
 
 from wdro.ambiguity import WassersteinBall
 from wdro.checks import Array
-from wdro.distribution import Samples
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
@@ -34,7 +33,6 @@ class Program:
     constraints: list[cp.Constraint] = field(default_factory=list)
     price: cp.Expression | None = None
     frozen: Loss | None = None  # the loss at a decision already made, if the modeler's constraints play no part
-    rows: Samples | None = None  # the lifted rows that the terms read, if they are not all the ball's
 
     def optimum(self, solved: Solved) -> Optimum:
         price = None if self.price is None else float(evaluate(self.price, solved.values))

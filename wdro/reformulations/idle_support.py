@@ -13,10 +13,11 @@ decisions, agreement around a point shows nothing.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import WassersteinBall
@@ -30,11 +31,12 @@ from wdro.reformulations.box_faces import BoxFaces
 from wdro.reformulations.cutting_planes import MANY_FORCES, CuttingPlanes
 from wdro.reformulations.lipschitz_penalty import LipschitzPenalty
 from wdro.reformulations.pieces import Budget, blocks, clearance, glimpse, is_roomy
-from wdro.reformulations.row_multipliers import MAX_FORCES, RowMultipliers, forces, multipliers
+from wdro.reformulations.row_means import term_mean
+from wdro.reformulations.row_multipliers import MAX_FORCES, RowMultipliers, multipliers
 from wdro.reformulations.shifted_pieces import ShiftedPieces, shifted
 
 SPARE = 1.01  # the room that is asked for, over the room that is needed
-AMPLE = 1.3  # the same, in choosing rows for a solve whose answer will differ
+AMPLE = 1.08  # the same, in choosing rows for a solve whose answer will differ
 ROUNDS = 4
 
 
@@ -54,36 +56,52 @@ def without_idle_support(dual: Reformulation, loss: Loss, ball: WassersteinBall,
 
 
 def _by_rounds(dual: Reformulation, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum | None:
-    free, held = ball.but(support=None), np.zeros(len(ball.center), dtype=bool)
-    unheld = CuttingPlanes() if CuttingPlanes().applies(loss, free) else ShiftedPieces()
-    optimum, total = unheld.optimize(loss, free, minimize), forces(loss, ball)
-    affordable = MANY_FORCES / 5 if isinstance(dual, CuttingPlanes) else MAX_FORCES
+    programs = _Programs(loss, ball)
+    optimum, sizes = programs.without_support(minimize), np.array([block.slope.size for block in programs.blocks])
+    held, total = np.zeros((len(sizes), len(ball.center)), dtype=bool), len(ball.center) * sizes.sum()
+    affordable = min(total / 2, max(MANY_FORCES / 5, total / 300) if isinstance(dual, CuttingPlanes) else MAX_FORCES)
     for count in range(ROUNDS + 1):
         if not (moves := _Moves(loss, ball, optimum)).are_known():
             break
         if not (moves.cramped(SPARE) & ~held).any():
             return optimum
-        held |= moves.cramped(AMPLE)
-        if count == ROUNDS or held.mean() > min(0.4, affordable / total):
+        held |= moves.cramped(AMPLE + count / 4)
+        if count == ROUNDS or sizes @ held.sum(axis=1) > affordable:
             break
-        optimum = Reformulation.optimize(_FewMultipliers(held), loss, ball, minimize)
+        optimum = programs.holding(held, minimize)
     return None
 
 
-class _FewMultipliers(ShiftedPieces):
-    """Row multipliers for the rows that are `held` by the support, and shifted pieces for the others."""
+class _Programs:
+    """Above order 1. They share their helper variables, so that each can start from the solution of the last."""
 
-    def __init__(self, held: Mask) -> None:
-        self._held = held
+    def __init__(self, loss: Loss, ball: WassersteinBall) -> None:
+        self._loss, self._ball, self._budget, self.blocks = loss, ball, Budget(ball), blocks(loss, ball)
+        self._shifted = [shifted(block, ball, self._budget) for block in self.blocks]
 
-    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
-        budget, near = Budget(ball), ball.center.take(self._held)
-        share, bare = float(ball.center.probabilities @ self._held), Loss(loss.terms, loss.dim, labelled=loss.labelled)
-        mean, constraints = multipliers(loss, ball.but(filtered=WassersteinBall(near).filtered), budget)[:2]
-        far = rewritten(bare, ball, shifted(loss, ball.but(support=None), budget)) * (1 - share)
-        free = loss.free + budget.cost + share * (mean + rewritten(bare, ball).expectation(loss.lift(near)))
-        rows = loss.lift(ball.center.take(~self._held))
-        return Program(replace(far, free=free), constraints + budget.constraints, budget.price, rows=rows)
+    def without_support(self, minimize: Minimize) -> Optimum:
+        loss, free, budget = self._loss, self._ball.but(support=None), self._budget
+        if CuttingPlanes().applies(loss, free):
+            return CuttingPlanes().optimize(loss, free, minimize)
+        if len(blocks(loss, free)) > len(self.blocks):  # only the support joins them
+            return ShiftedPieces().optimize(loss, free, minimize)
+        program = Program(rewritten(loss, free, self._shifted, budget.cost), budget.constraints, budget.price)
+        return program.optimum(minimize(program))
+
+    def holding(self, held: Mask, minimize: Minimize) -> Optimum:
+        """In each block, row multipliers for the rows that the support holds back, and shifted pieces for the rest."""
+        loss, ball, budget = self._loss, self._ball, copy.copy(self._budget)
+        budget.constraints, means, shares = list(budget.constraints), [budget.cost], ball.center.probabilities
+        lifted = loss.lift(ball.center)
+        for block, term, near in zip(self.blocks, self._shifted, held, strict=True):
+            if near.any():
+                rows = multipliers(block, loss, ball, budget, ball.center.take(near))
+                means.append(shares[near].sum() * rows.mean)
+                budget.constraints += [rows.cover, rows.balance]
+            if not near.all():
+                means.append(shares[~near].sum() * term_mean(term, lifted.take(~near)))
+        program = Program(rewritten(loss, ball, extra=cp.sum(means)), budget.constraints, budget.price)
+        return program.optimum(minimize(program))
 
 
 class _Moves:
@@ -125,8 +143,8 @@ class _Moves:
         return self._ball.order == math.inf or self._least_price() > self._doubt
 
     def cramped(self, factor: float) -> Mask:
-        """Above order 1, the rows that lack room for `factor` times their moves."""
-        radius, found = self._ball.size, np.zeros(len(self._rows), dtype=bool)
+        """Above order 1, the rows that lack room, in each block, for `factor` times their moves."""
+        radius, found = self._ball.size, np.zeros((len(self._blocks), len(self._rows)), dtype=bool)
         band = self._tie + (factor - SPARE) * radius * self._steepest
         for index, (block, lengths) in enumerate(zip(self._blocks, self._lengths, strict=True)):
             gains, needed = radius * lengths, np.full(len(lengths), factor * radius)
@@ -136,7 +154,7 @@ class _Moves:
             for place, rows in self._rows.blocks():
                 leading = _leading(block.features(rows) + gains[:, None], band + 0.01 * gains.max())
                 for piece, chosen, room in self._rooms(index, rows, leading):
-                    found[place][chosen] |= room < needed[piece]
+                    found[index, place][chosen] |= room < needed[piece]
         return found
 
     def _price(self) -> float:

@@ -16,6 +16,7 @@ import numpy as np
 from wdro.ambiguity import WassersteinBall
 from wdro.ambiguity.lipschitz import steepest_move
 from wdro.checks import Array
+from wdro.distribution import Samples
 from wdro.errors import UnsupportedError
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
@@ -59,7 +60,7 @@ class RowMultipliers(ByResponses):
             loss.on_lifted(still.points)
         ):
             return still  # the slopes are rounding errors, and so would be the moves read from the multipliers
-        program, rows = _build(loss, ball)
+        program, (rows,) = _build(loss, ball)
         values = minimize(program).values
         masses, efforts = (evaluate(c.dual_variables[0], values) for c in (rows.cover, rows.balance))
         return _recover(loss, ball, masses.reshape(-1, len(ball.center)), efforts)
@@ -78,18 +79,13 @@ class _Rows:
     balance: cp.Constraint  # its multipliers are those masses times their moves
 
 
-def multipliers(loss: Loss, ball: WassersteinBall, budget: Budget) -> tuple[cp.Expression, list[cp.Constraint], _Rows]:
-    """The mean of the movable terms after each row's best move, its constraints, and the first block's share."""
-    parts = [_rows(block, loss, ball, budget) for block in blocks(loss, ball)]
-    constraints = [constraint for part in parts for constraint in (part.cover, part.balance)]
-    return cp.sum([part.mean for part in parts]), constraints, parts[0]
-
-
-def _build(loss: Loss, ball: WassersteinBall) -> tuple[Program, _Rows]:
+def _build(loss: Loss, ball: WassersteinBall) -> tuple[Program, list[_Rows]]:
     _check_size(loss, ball)
-    mean, constraints, rows = multipliers(loss, ball, budget := Budget(ball))
-    total = rewritten(loss, ball, extra=budget.cost + mean)
-    return Program(total, constraints + budget.constraints, budget.price), rows
+    budget = Budget(ball)
+    parts = [multipliers(block, loss, ball, budget, ball.center) for block in blocks(loss, ball)]
+    constraints = [constraint for part in parts for constraint in (part.cover, part.balance)] + budget.constraints
+    total = budget.cost + cp.sum([part.mean for part in parts])
+    return Program(rewritten(loss, ball, extra=total), constraints, budget.price), parts
 
 
 def _check_size(loss: Loss, ball: WassersteinBall) -> None:
@@ -100,9 +96,10 @@ def _check_size(loss: Loss, ball: WassersteinBall) -> None:
         )
 
 
-def _rows(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget) -> _Rows:
+def multipliers(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget, center: Samples) -> _Rows:
+    """For the ball's center, or for some of its rows."""
     assert ball.support is not None
-    rows, pieces = ball.center.dense(), block.offset.size
+    rows, pieces = center.dense(), block.offset.size
     piece, row = np.divmod(np.arange(pieces * len(rows)), len(rows))
     held = block.columns[block.columns < loss.dim - loss.labelled]
     force, resisted = ball.support.resistance(rows[row], held)
@@ -111,10 +108,10 @@ def _rows(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget) -> _Ro
         slope, force = cp.multiply(rows[row, -1:], slope), force @ np.eye(len(held), loss.dim)
     unresisted = ball.metric.rates(slope - force, block.columns)
     net, worst = cp.Variable(unresisted.shape), cp.Variable(len(rows))
-    lifted = loss.lift(ball.center).dense()
+    lifted = loss.lift(center).dense()
     unmoved, base = shaped(block.feature_expression(lifted), len(row)), baseline(block, lifted)
     cover = unmoved - base[row] + resisted + budget.gain(net) <= worst[row]
-    return _Rows(ball.center.probabilities @ (worst + base), cover, unresisted == net)
+    return _Rows(center.probabilities @ (worst + base), cover, unresisted == net)
 
 
 def _recover(loss: Loss, ball: WassersteinBall, masses: Array, efforts: Array) -> Plan:

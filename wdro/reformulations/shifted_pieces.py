@@ -24,12 +24,9 @@ class ShiftedPieces(ByResponses):
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         budget = Budget(ball)
-        terms = shifted(loss, ball, budget)
+        terms = [shifted(block, ball, budget) for block in blocks(loss, ball)]
         return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)
 
 
-def shifted(loss: Loss, ball: WassersteinBall, budget: Budget) -> list[Term]:
-    return [
-        replace(block, offset=block.offset + budget.gain(ball.metric.rates(block.slope, block.columns)))
-        for block in blocks(loss, ball)
-    ]
+def shifted(block: Term, ball: WassersteinBall, budget: Budget) -> Term:
+    return replace(block, offset=block.offset + budget.gain(ball.metric.rates(block.slope, block.columns)))

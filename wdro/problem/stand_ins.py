@@ -1,0 +1,123 @@
+"""A variable that stands for a mean over many rows, and the small models of that mean which can bound it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from wdro.checks import Array, Rows
+from wdro.distribution import Samples
+from wdro.losses.expressions import Values, evaluate, generic_values, shaped
+from wdro.reformulations.row_means import RowMean
+from wdro.solve.groups import Merger, group_far_rows
+from wdro.solve.merging import TOLERANCE
+
+
+class StandIn:
+    """`level` stands for `expression`, which spells out `mean`. After `split`, the mean is `excess` above it."""
+
+    def __init__(self, mean: RowMean, expression: cp.Expression) -> None:
+        self.expression, self.level, self.excess = expression, cp.Variable(nonneg=expression.is_nonneg()), 0.0
+        self._mean, self._outer, self._rows = mean, mean.outer, mean.rows
+        self._flat = shaped(mean.coefficients, mean.coefficients.size)
+        generic = generic_values([self._flat])
+        moved = {**generic, **{variable.id: generic[variable.id] ** 2 for variable in self._flat.variables()}}
+        self._varying = np.flatnonzero(evaluate(self._flat, generic) != evaluate(self._flat, moved))
+        self._freedom = min(len(self._varying), sum(variable.size for variable in self._flat.variables()))
+        self._kept = 3 * self._freedom + 30
+        self._seen: tuple[Array, Array, Rows] | None = None
+        self._before = self._groups = np.zeros(0, dtype=np.intp)
+        self._merged = self._rows
+
+    @property
+    def is_grouped(self) -> bool:
+        return len(self._groups) > 0
+
+    @property
+    def width(self) -> int:
+        """The number of coefficients that depend on the decision."""
+        return len(self._varying)
+
+    def is_known(self, values: Values) -> bool:
+        return all(variable.id in values for variable in self._flat.variables())
+
+    def on_subsample(self) -> cp.Expression:
+        return replace(self._mean, rows=subsample(self._rows, self._freedom)).expression()
+
+    def by_newton(self, values: Values) -> cp.Expression:
+        """The mean's tangent at a point, and the curvature that the rows nearest a kink give it."""
+        at, features, self._before = self._look(values)
+        outer, rows, margins = self._outer, self._rows, self._outer.margin(features)
+        count = min(len(rows) // 30 + self._freedom, 100 * self._freedom + 500, len(rows) - 1)
+        width = max(np.partition(margins, count)[count], 1e-3 * self._typical_margin(features)) or 1.0
+        band = np.flatnonzero(margins <= width)
+        band = band[:: (stride := 1 + len(band) // (2 * count + 1))]
+        masses, (feature, column) = stride * rows.weights[band], np.divmod(self._varying, rows.dim)
+        factors, unit = outer.curvature(features[:, band], width)[0] * np.sqrt(masses), width * masses.sum()
+        root = np.linalg.qr(factors[feature].T * rows.dense(band)[:, column], mode="r") / np.sqrt(2 * unit)
+        tangent = (outer.pieces.T[:, self._before] * rows.weights) @ rows.values
+        return tangent.ravel() @ self._flat + unit * cp.sum_squares(root @ (self._flat - at)[self._varying])
+
+    def is_settled(self, model: cp.Expression, values: Values) -> bool:
+        """Whether Newton's model is slack, or took so few rows across a kink that those kept apart will do."""
+        _, features, active = self._look(values)
+        slack = evaluate(self.level - model, values) > 1e-4 * self._typical_margin(features)
+        return bool(slack or np.count_nonzero(active != self._before) <= 2 * self._kept)
+
+    def group(self, values: Values) -> None:
+        if self.is_known(values):
+            features = self._look(values)[1]
+            features = features / (self._typical_margin(features) or 1.0)
+            self._groups = group_far_rows(self._outer, features, self._kept, graded=True)
+        else:
+            self._groups = 1 + np.arange(len(self._rows)) % self._kept
+        self._merged = Merger(self._rows).merged(self._groups)
+
+    def on_groups(self) -> cp.Expression:
+        return replace(self._mean, rows=self._merged).expression()
+
+    def split(self, values: Values) -> bool:
+        """Split the groups that straddle a kink, if they hide more than `level` has to spare. Say if any were."""
+        (at, features, _), outer = self._look(values), self._outer
+        merged = outer.value(self._features(at, self._merged.values)) @ self._merged.weights
+        self.excess = max(0.0, float(outer.value(features) @ self._rows.weights - max(merged, values[self.level.id])))
+        if self.excess <= TOLERANCE * self._typical_margin(features):
+            return False
+        return self._cross(group_far_rows(outer, features, self._kept))
+
+    def scatter(self) -> bool:
+        """Split every group, where they are too coarse to bound the decision. Say if there was any to split."""
+        count = len(self._rows)
+        shares = np.random.default_rng(len(self._merged)).integers(1, 9, count)
+        return (30 * len(self._merged) < count and self._cross(shares)) or self._cross(0 * shares)
+
+    def _cross(self, others: Rows) -> bool:
+        """Keep together only the rows that are together in other groups too. Group 0 is of rows on their own."""
+        keys, before = (self._groups * others.max() + others) * (self._groups * others > 0), len(self._merged)
+        self._groups = np.cumsum(np.bincount(keys[keys > 0], minlength=1) > 0)[keys]
+        self._merged = Merger(self._rows).merged(self._groups)
+        return len(self._merged) > before
+
+    def _look(self, values: Values) -> tuple[Array, Array, Rows]:
+        """The coefficients at some values, and each row's features and largest piece there."""
+        at = evaluate(self._flat, values)
+        if self._seen is None or not np.array_equal(at, self._seen[0]):
+            features = self._features(at, self._rows.values)
+            self._seen = at, features, self._outer.active(features)
+        return self._seen
+
+    def _features(self, at: Array, rows: Any) -> Array:
+        return np.asarray(at.reshape(-1, self._rows.dim) @ rows.T)
+
+    def _typical_margin(self, features: Array) -> float:
+        margins = self._outer.margin(features[:, :: 1 + len(self._rows) // 256])
+        return float(np.median(margins) or margins.mean())
+
+
+def subsample(rows: Samples, freedom: int) -> Samples:
+    """A fixed random choice of rows, enough for a first fit of some variables, with the same total weight."""
+    few = rows.take(np.random.default_rng(0).choice(len(rows), min(len(rows), 200 + 8 * freedom), replace=False))
+    return few.reweighted(few.probabilities * rows.total)
