@@ -57,7 +57,7 @@ def random_problem(seed, unit=1.0, count=400):
     return wdro.Problem(cost, ball, [term <= level + unit * rng.choice([0.01, 0.2, 50]), *constraints])
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", [*range(30), 286])  # in the last, no row is near the kink of the value at risk
 def test_the_answer_is_that_on_all_the_rows(seed, merging):
     problem, unit = random_problem(seed), 2.0 ** np.random.default_rng(seed).integers(-20, 21)
     result = problem.solve()
@@ -138,3 +138,10 @@ def test_a_term_beside_a_quadratic_cost(count):
     risk, ridge = losses.cvar(losses.linear(-shares), 0.1), cp.sum_squares(shares - 1)
     added = wdro.Problem(losses.linear(np.zeros(4)) + wdro.worst_case_expectation(risk, ball) + ridge, ball)
     assert added.solve().value == pytest.approx(wdro.Problem(risk + ridge, ball).solve().value, rel=1e-7)
+
+
+def test_holding_nothing_puts_every_row_on_the_kink(merging, monkeypatch):
+    monkeypatch.setattr(merged_means.StandIn, "_cross", lambda *_: pytest.fail("rounding errors split the groups"))
+    shares, ball = cp.Variable(4, nonneg=True), wdro.WassersteinBall(RETURNS, 0.001)
+    cost = losses.linear(-shares) + wdro.worst_case_cvar(losses.linear(-shares), ball, 0.05)
+    np.testing.assert_allclose(wdro.Problem(cost, ball).solve()[shares], 0, atol=1e-9)

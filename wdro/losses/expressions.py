@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
 from wdro import checks
@@ -65,6 +66,8 @@ def _evaluate(expression: cp.Expression, values: Values) -> Any:
         if (value := values.get(expression.id, expression.value)) is None:
             raise ValueError(f"{expression.name()} has no value yet: solve a problem with it, or set its .value")
         return value
+    if isinstance(expression, PartialProblem) and all(variable.id in values for variable in expression.variables()):
+        return _evaluate(expression.args[0].objective.expr, values)  # its own variables were solved for too
     if not isinstance(expression, cp.atoms.atom.Atom):  # a constant, or an embedded worst case
         return substituted(expression, values).value if expression.args else expression.value
     return expression.numeric([_evaluate(argument, values) for argument in expression.args])

@@ -8,16 +8,18 @@ A subsample and a few Newton steps choose the first groups; a poor guess costs t
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
+import numpy as np
 from cvxpy.transforms.partial_optimize import PartialProblem
 
 from wdro.errors import InfeasibleError, SolverError, UnboundedError, WdroError
 from wdro.losses import Loss
-from wdro.losses.expressions import Values, substituted
+from wdro.losses.expressions import Values, evaluate, substituted
 from wdro.losses.outer import Max
 from wdro.problem.stand_ins import StandIn, subsample
 from wdro.reformulations.row_means import RowMean, holds_rows, term_mean
@@ -76,11 +78,12 @@ class _Relaxation:
         self._means: list[StandIn] = []
         self._constraints: list[cp.Constraint] = []
         self._copies: dict[int, Any] = {}
+        self._twins = [(constraint, self._opened(constraint)) for constraint in constraints]
+        self._constraints += [twin for _, twin in self._twins]
+        self._limited = list(self._means)  # the others are only in the cost
         linear = [term for term in loss.terms if isinstance(term.outer, Max) and len(term.outer.pieces) == 1]
         free = cp.sum([self._opened(loss.free), *(term_mean(term, summary.samples) for term in linear)])
         self._loss = replace(loss, terms=tuple(term for term in loss.terms if term not in linear), free=free)
-        self._twins = [(constraint, self._opened(constraint)) for constraint in constraints]
-        self._constraints += [twin for _, twin in self._twins]
 
     def solve(self, solver: Solver) -> Solution:
         if fresh := [mean for mean in self._means if not mean.is_grouped]:
@@ -122,15 +125,20 @@ class _Relaxation:
             ]
             constraints = [substituted(constraint, twins) for constraint in constraints]
             loss, guide = (each.mapped(lambda part: substituted(part, twins)) for each in (loss, guide))
-        near = self._values | {twin.id: self._values[key] for key, twin in twins.items() if key in self._values}
-        found = minimize(loss, constraints, summary, guide=guide, solver=solver, near=near or None).primal
+        self._values |= {twin.id: self._values[key] for key, twin in twins.items() if key in self._values}
+        found = minimize(loss, constraints, summary, guide=guide, solver=solver, near=self._near(guide)).primal
         self._values |= found | {key: found[twin.id] for key, twin in twins.items()}
+
+    def _near(self, guide: Loss) -> Values | None:
+        """Only what the terms read. Other variables may have drifted so far that a start there would lose digits."""
+        read = (v.id for term in guide.terms for part in (term.slope, term.offset) for v in part.variables())
+        return {key: self._values[key] for key in read if key in self._values} or None
 
     def _refined(self, solver: Solver) -> Solution:
         """Past the time limit too, since no decision is known to meet the constraints before the end."""
         while True:
             bounds = self._bounds([mean.on_groups() for mean in self._means])
-            every, near = self._constraints + bounds, self._values or None
+            every, near = self._constraints + bounds, self._near(self._guide)
             try:
                 solution = minimize(self._loss, every, self._summary, guide=self._guide, solver=solver, near=near)
             except UnboundedError:
@@ -138,10 +146,20 @@ class _Relaxation:
                     raise
                 continue
             self._values |= solution.primal
-            if not sum(mean.split(self._values) for mean in self._means):
+            excesses = {mean.level.id: mean.excess(self._values) for mean in self._means}
+            rise = self._rise(excesses) if any(excesses.values()) else 0.0
+            if not sum(mean.split(self._values) for mean in (self._means if rise > solution.gap else self._limited)):
                 prices = (abs(solution.duals[bound.dual_variables[0].id].item()) for bound in bounds)
-                hidden = sum(price * mean.excess for price, mean in zip(prices, self._means, strict=True))
-                return replace(solution, gap=solution.gap + hidden)
+                hidden = sum(price * excess for price, excess in zip(prices, excesses.values(), strict=True))
+                rise = hidden if rise == math.inf else rise
+                return replace(solution, objective=solution.objective + rise, gap=solution.gap + max(rise, hidden))
+
+    def _rise(self, excesses: Values) -> float:
+        """What the cost gains with the means in place of their stand-ins; infinite if rounding leaves its domain."""
+        raised = self._values | {key: self._values[key] + excess for key, excess in excesses.items()}
+        with np.errstate(all="ignore"):
+            rise = float(evaluate(self._loss.free, raised) - evaluate(self._loss.free, self._values))
+        return rise if math.isfinite(rise) else math.inf
 
     def _bounds(self, models: list[cp.Expression]) -> list[cp.Constraint]:
         return [model <= mean.level for model, mean in zip(models, self._means, strict=True)]
@@ -149,7 +167,7 @@ class _Relaxation:
     def _opened(self, item: Any) -> Any:
         """A copy of an expression or a constraint, with a variable for each mean."""
         if id(item) not in self._copies:
-            self._copies[id(item)] = self._copy(item) if holds_rows(item) else item
+            self._copies[id(item)] = self._copy(item) if holds_rows(item) and item.variables() else item
         return self._copies[id(item)]
 
     def _copy(self, item: Any) -> Any:

@@ -11,16 +11,19 @@ import numpy as np
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
 from wdro.losses.expressions import Values, evaluate, generic_values, shaped
+from wdro.reformulations.pieces import glimpse
 from wdro.reformulations.row_means import RowMean
 from wdro.solve.groups import Merger, group_far_rows
 from wdro.solve.merging import TOLERANCE
 
+DAMPING = 1e-3
+
 
 class StandIn:
-    """`level` stands for `expression`, which spells out `mean`. After `split`, the mean is `excess` above it."""
+    """`level` stands for `expression`, which spells out `mean`."""
 
     def __init__(self, mean: RowMean, expression: cp.Expression) -> None:
-        self.expression, self.level, self.excess = expression, cp.Variable(nonneg=expression.is_nonneg()), 0.0
+        self.expression, self.level = expression, cp.Variable(nonneg=expression.is_nonneg())
         self._mean, self._outer, self._rows = mean, mean.outer, mean.rows
         self._flat = shaped(mean.coefficients, mean.coefficients.size)
         generic = generic_values([self._flat])
@@ -57,7 +60,11 @@ class StandIn:
         band = band[:: (stride := 1 + len(band) // (2 * count + 1))]
         masses, (feature, column) = stride * rows.weights[band], np.divmod(self._varying, rows.dim)
         factors, unit = outer.curvature(features[:, band], width)[0] * np.sqrt(masses), width * masses.sum()
-        root = np.linalg.qr(factors[feature].T * rows.dense(band)[:, column], mode="r") / np.sqrt(2 * unit)
+        curved, typical = factors[feature].T * rows.dense(band)[:, column], self._typical_margin(features) or width
+        some = glimpse(rows)[:: 1 + len(features) // 8, column]  # any move of any feature costs a little
+        damped = (feature == np.arange(len(features))[:, None, None]) * some
+        damped = damped.reshape(-1, self.width) * np.sqrt(DAMPING * rows.total / (damped[..., 0].size * typical))
+        root = np.linalg.qr(np.vstack([curved, damped]), mode="r") / np.sqrt(2 * unit)
         tangent = (outer.pieces.T[:, self._before] * rows.weights) @ rows.values
         return tangent.ravel() @ self._flat + unit * cp.sum_squares(root @ (self._flat - at)[self._varying])
 
@@ -79,12 +86,16 @@ class StandIn:
     def on_groups(self) -> cp.Expression:
         return replace(self._mean, rows=self._merged).expression()
 
+    def excess(self, values: Values) -> float:
+        """How far the mean over all the rows is above `level`."""
+        return max(0.0, float(self._outer.value(self._look(values)[1]) @ self._rows.weights - values[self.level.id]))
+
     def split(self, values: Values) -> bool:
         """Split the groups that straddle a kink, if they hide more than `level` has to spare. Say if any were."""
         (at, features, _), outer = self._look(values), self._outer
-        merged = outer.value(self._features(at, self._merged.values)) @ self._merged.weights
-        self.excess = max(0.0, float(outer.value(features) @ self._rows.weights - max(merged, values[self.level.id])))
-        if self.excess <= TOLERANCE * self._typical_margin(features):
+        merged = float(outer.value(self._features(at, self._merged.values)) @ self._merged.weights)
+        hidden = self.excess(values) - max(0.0, merged - float(values[self.level.id]))
+        if hidden <= TOLERANCE * self._typical_margin(features):
             return False
         return self._cross(group_far_rows(outer, features, self._kept))
 

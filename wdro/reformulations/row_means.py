@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.transforms.partial_optimize import PartialProblem
 
 from wdro.distribution import Samples
 from wdro.losses import Loss
@@ -53,8 +54,8 @@ class RowMean:
 
 
 def holds_rows(item: cp.Expression | cp.Constraint) -> bool:
-    """Whether it has variables and a `RowMean` in it."""
-    return any(isinstance(constant, Table) for constant in item.constants()) and bool(item.variables())
+    """Whether a `RowMean` or an embedded worst case is part of it."""
+    return isinstance(item, Table | PartialProblem) or any(map(holds_rows, item.args))
 
 
 def expectation(loss: Loss, lifted: Samples) -> cp.Expression:
