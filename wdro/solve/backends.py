@@ -38,6 +38,7 @@ class Solver:
 
     name: str | None = None
     deadline: float = math.inf
+    branches: bool = False  # whether wdro's own branch and bound takes the integers
 
     @staticmethod
     def read(name: str | None, time_limit: float | None = None) -> Solver:
@@ -129,7 +130,7 @@ def _tries(program: Conic, solver: Solver) -> Iterator[tuple[Array, Array, Array
 
 def _branch(program: Conic, solver: Solver) -> Answer:
     """Find the integers by branch and bound; then hold them, and solve for the rest to full accuracy."""
-    linear = program.quadratic is None and program.kinds("zero", "nonneg").all()
+    linear = program.is_linear
     if (count := np.count_nonzero(program.lattice)) > MAX_INTEGERS:
         raise UnsupportedError(f"the model has {count:,} integer variables, over the limit of {MAX_INTEGERS:,}")
     if solver.name is None and not linear and "SCIP" not in cp.installed_solvers():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from itertools import pairwise
 from types import SimpleNamespace
@@ -100,10 +101,10 @@ class Compiled:
         multipliers: dict[int, Array] = {}
         for constraint in self._constraints:
             if constraint.id in solution.dual_vars:
-                twin = constraint.copy()  # cvxpy shapes multipliers as it saves them, and the original is the modeler's
+                twin = copy.copy(constraint)  # cvxpy shapes multipliers as it saves them
+                twin.dual_variables = list(map(copy.copy, constraint.dual_variables))  # these are the modeler's
                 twin.save_dual_value(solution.dual_vars[constraint.id])
-                pairs = zip(constraint.dual_variables, twin.dual_variables, strict=True)
-                multipliers |= {dual.id: np.asarray(saved.value) for dual, saved in pairs}
+                multipliers |= {dual.id: np.asarray(dual.value) for dual in twin.dual_variables}
         return values, multipliers
 
 

@@ -48,6 +48,10 @@ class Conic:
         known = all(cone.kind in ("soc", "psd") for cone in curved)
         return Boundary(self.matrix.toarray(), self.bound, self.cones) if known else None
 
+    @property
+    def is_linear(self) -> bool:
+        return self.quadratic is None and all(cone.kind in ("zero", "nonneg") for cone in self.cones)
+
     def objective(self, x: Array) -> float:
         return float((self.cost + self.gradient(x)) @ x / 2)
 
@@ -118,6 +122,7 @@ class Answer:
     x: Array
     duals: Array
     gap: float
+    loss: float = 0.0  # of the parts, at x
     features: Sequence[Array] = ()  # of each part's rows at x, where they have been computed
     curvature: Curvature | None = None
 

@@ -17,6 +17,8 @@ from wdro.errors import InfeasibleError, SolverError, UnboundedError
 from wdro.solve.conic import Conic
 
 LONG = 100_000  # entries from which a conic solve may take long enough to be interrupted
+SMALL_TREE = 20  # integers, up to which HiGHS searches its tree sooner than it runs these
+HEURISTICS = "feasibility_jump", "rins", "rens", "root_reduced_cost"
 CONES = {
     "zero": lambda cone: clarabel.ZeroConeT(cone.size),
     "nonneg": lambda cone: clarabel.NonnegativeConeT(cone.size),
@@ -65,7 +67,10 @@ def by_highs(program: Conic, seconds: float) -> tuple[Array, float]:
     model.a_matrix_.value_ = matrix.data * np.repeat(steps, np.diff(matrix.indptr))
     model.integrality_ = [highspy.HighsVarType(int(step > 0)) for step in program.lattice]
     solver = highspy.Highs()
-    for name, value in {"output_flag": False, "mip_rel_gap": 0.0, "mip_abs_gap": 1e-7, "time_limit": seconds}.items():
+    options = {"output_flag": False, "mip_rel_gap": 0.0, "mip_abs_gap": 1e-7, "time_limit": seconds}
+    if np.count_nonzero(program.lattice) <= SMALL_TREE:
+        options |= dict.fromkeys(["mip_allow_restart", *(f"mip_heuristic_run_{name}" for name in HEURISTICS)], False)
+    for name, value in options.items():
         solver.setOptionValue(name, value)
     solver.HandleUserInterrupt = True
     solver.passModel(model)

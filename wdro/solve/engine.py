@@ -14,11 +14,13 @@ from wdro.losses import Loss
 from wdro.losses.expressions import Values
 from wdro.losses.joining import piecewise_linear
 from wdro.solve.backends import DEFAULT, Solver
+from wdro.solve.branching import MANY_INTEGERS, Abandoned, suits_branching
 from wdro.solve.compiling import Compiled
 from wdro.solve.frame import Attempt
 from wdro.solve.minor_terms import settle_minor_terms
 from wdro.solve.parts import Reading
-from wdro.solve.search import MANY_COLUMNS, Search
+from wdro.solve.route import MANY_COLUMNS
+from wdro.solve.search import Search
 from wdro.solve.summary import Summary
 from wdro.solve.trail import Trail
 
@@ -58,8 +60,12 @@ def minimize(
 
 
 def has_integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> bool:
-    variables = [*loss.variables(), *(v for constraint in constraints for v in constraint.variables())]
-    return any(v.attributes["integer"] or v.attributes["boolean"] for v in variables)
+    return bool(_integers(loss, constraints))
+
+
+def _integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> int:
+    variables = {v.id: v for v in (*loss.variables(), *(v for each in constraints for v in each.variables()))}
+    return sum(v.size for v in variables.values() if v.attributes["integer"] or v.attributes["boolean"])
 
 
 class Minimizer:
@@ -78,7 +84,9 @@ class Minimizer:
         self._guide, self._solver, self._price = guide, solver, price
         self._last: tuple[float, Solution] | None = None
         smooth = not piecewise_linear(loss.terms) and solver.name is None and loss.dim <= MANY_COLUMNS
-        self._compile(by_newton=smooth and not has_integers(loss, constraints))
+        self._compile(by_newton=smooth and _integers(loss, constraints) <= MANY_INTEGERS)
+        own = solver.name is None and suits_branching(self._compiled.conic, self._terms, len(summary.samples))
+        self._solver = replace(solver, branches=own)
 
     def solve(self, near: Values | None, trail: Trail, multiple: float = 0.0) -> Solution:
         if self._last and not self._slope.any():  # a constant price changes the value alone
@@ -86,10 +94,11 @@ class Minimizer:
             return replace(solution, objective=solution.objective + (multiple - before) * self._level)
         try:
             self._last = multiple, self._solve(near, trail, multiple)
-        except SolverError:
-            if not self._by_newton:
+        except (SolverError, Abandoned):
+            if not (self._by_newton or self._solver.branches):
                 raise
             self._compile(by_newton=False)  # Newton's method can stall where the conic form does not
+            self._solver = replace(self._solver, branches=False)
             return self.solve(near, trail, multiple)
         return self._last[1]
 

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from wdro.checks import Array
+from wdro.losses.outer import Max
 from wdro.solve.conic import Answer, Conic
 from wdro.solve.parts import Part, Reading
 from wdro.solve.scaling import Entries, reciprocal
@@ -162,5 +163,7 @@ class Geometry:
         for reading, table in zip(self.terms, self._rows, strict=True):
             outer, constant = reading.term.outer.scaled(1 / unit), reading.coefficients(origin).ravel()
             noise = 8 * self._rounding(reading, origin, unit) / unit if moved else 0.0
-            parts.append(Part.compact(outer, table, reading.jacobian @ basis, constant, noise))
+            part = Part.compact(outer, table, reading.jacobian @ basis, constant, noise)
+            linear = isinstance(outer, Max) and len(outer.pieces) == 1
+            parts.append(part.merged(np.ones(len(part), dtype=np.intp)) if linear else part)
         return parts

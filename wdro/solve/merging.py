@@ -18,7 +18,7 @@ from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.conic import Answer, Conic, Guess
 from wdro.solve.groups import group_far_rows
 from wdro.solve.interior import solve_interior
-from wdro.solve.parts import Part, is_dense
+from wdro.solve.parts import Part, is_dense, total_loss
 from wdro.solve.pilot import pilot
 
 TOLERANCE = 1e-10
@@ -63,7 +63,7 @@ def solve_merged(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solv
                     else _split(part, found[index], groups[index], strays[np.argsort(hidden)], sizes[index])
                 )
         if excess <= TOLERANCE + sum(part.noise for part in parts) or stalled or solver.expired:
-            return Answer(x, answer.duals[: len(conic.bound)], answer.gap + excess, found)
+            return Answer(x, answer.duals[: len(conic.bound)], answer.gap + excess, total_loss(parts, found), found)
 
 
 def _solve_rows(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver) -> Answer:

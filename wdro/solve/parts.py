@@ -93,7 +93,7 @@ class Part:
         return self._apply(self.jacobian @ x[self.columns] + self.constant)
 
     def value(self, x: Array) -> float:
-        return float(self.outer.value(self.features(x)) @ self.weights)
+        return total_loss([self], [self.features(x)])
 
     def change(self, step: Array) -> Array:
         """How the features change along a step of x."""
@@ -174,6 +174,10 @@ class Part:
         return np.asarray(
             (np.dot(slope, values.T) if isinstance(values, np.ndarray) else slope @ values.T) + matrix[:, -1:]
         )
+
+
+def total_loss(parts: Sequence[Part], features: Sequence[Array]) -> float:
+    return sum(float(part.outer.value(own) @ part.weights) for part, own in zip(parts, features, strict=True))
 
 
 def is_dense(conic: Conic, parts: Sequence[Part]) -> bool:

@@ -74,10 +74,12 @@ class _Pilot:
             stiffness[np.concatenate([part.columns for part in self._parts])] = 1e4
             program = self._conic.plus(0 * self.x, sparse.diags_array(stiffness, format="csc"), self.x)
             self.x, self.duals, *_ = estimate(program)
-            self.features = [part.features(self.x) for part in self._parts]
+        self.features = self.features or [part.features(self.x) for part in self._parts]
         margins = [part.outer.margin(f) for part, f in zip(self._parts, self.features, strict=True)]
         bands = near.doubtful or [4 * self._last_band(part) + len(part) // 8 for part in self._parts]
-        self._widths = [_smallest(each, min(band, len(each) - 10)) for each, band in zip(margins, bands, strict=True)]
+        self._widths = [
+            _smallest(each, min(band, max(len(each) - 10, 0))) for each, band in zip(margins, bands, strict=True)
+        ]
 
     def narrow_down(self) -> None:
         parts, breadth, narrowing = self._parts, 1, True

@@ -5,48 +5,21 @@ from __future__ import annotations
 import contextlib
 import math
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from wdro.checks import Array
 from wdro.errors import InfeasibleError, SolverError, UnsupportedError, WdroError
-from wdro.losses.outer import Euclidean
 from wdro.solve.backends import Solver, solve_conic
-from wdro.solve.conic import Guess
-from wdro.solve.descent import descend
+from wdro.solve.branching import branch_and_bound
+from wdro.solve.conic import Answer, Guess
 from wdro.solve.frame import Attempt, Frame, Geometry
-from wdro.solve.merging import working_set_size
-from wdro.solve.parts import is_dense
-from wdro.solve.pilot import pilot
+from wdro.solve.route import Route
 
 AIM = 2e-8  # the relative gap that ends the search
 ACCEPTED = 1e-6  # the largest relative gap that is ever returned
 FRAMES = 5
-FEW_ROWS = 400  # merging pays once it can spare this many rows, over all terms; three times as many if they are dense
-HEAVY = 3e4  # rows × variables² from which a dense method beats the sparse solver
-MANY_COLUMNS = 2000  # past this, a dense Hessian costs more than it saves
-
-
-class _Route(NamedTuple):
-    """What a frame's rows call for."""
-
-    large: bool  # so many that merging pays
-    narrow: bool  # a pilot that finds the rows near a kink
-    piloted: bool
-
-    @staticmethod
-    def of(frame: Frame) -> _Route:
-        parts, dense = frame.parts, is_dense(frame.conic, frame.parts)
-        spare = sum(max(0, len(part) - 2 * working_set_size(part)) for part in parts)
-        large = spare > FEW_ROWS * (3 if dense else 1) and all(len(part.columns) <= MANY_COLUMNS for part in parts)
-        # Newton steps from afar would see no curvature.
-        stiff = any(
-            0 < part.outer.bend < 0.3 or (isinstance(part.outer, Euclidean) and len(part) > working_set_size(part))
-            for part in parts
-        )
-        heavy = dense and sum(len(part) * len(part.columns) ** 2 for part in parts) > HEAVY
-        return _Route(large, large or stiff, (large or stiff or heavy) and any(len(part.columns) for part in parts))
 
 
 class Search:
@@ -81,11 +54,8 @@ class Search:
         return best
 
     def _follow(self, frame: Frame, guess: Guess) -> Attempt | None:
-        route = _Route.of(frame)
         with contextlib.suppress(WdroError):
-            if route.narrow and not guess.predicted:
-                guess = pilot(frame.conic, frame.parts, guess, narrow=True)._replace(curvature=guess.curvature)
-            attempt = self._finish(frame, guess, route.large or guess.predicted)
+            attempt = self._recorded(frame, Route(frame.conic, frame.parts, self._solver).resume(guess))
             return attempt if self._margin(attempt.x) > 1e-3 * frame.unit else None
         return None
 
@@ -115,28 +85,22 @@ class Search:
         raise failure
 
     def _attempt(self, frame: Frame, start: Literal["cold", "warm", "close"]) -> Attempt:
-        guess, route = Guess(np.zeros(len(frame.origin))), _Route.of(frame)
+        guess, route = Guess(np.zeros(len(frame.origin))), Route(frame.conic, frame.parts, self._solver)
         if route.piloted and start != "close":
-            guess = pilot(frame.conic, frame.parts, guess if start == "warm" else None, route.narrow)
+            guess = route.pilot(guess if start == "warm" else None)
             x = frame.origin + frame.basis @ guess.x
             if not 0.01 < (ratio := self._margin(x) / frame.unit) < 30 and ratio > 1e-9:
                 frame = self._geometry.frame(x, ratio * frame.unit)
-                guess = (
-                    pilot(frame.conic, frame.parts, None, route.narrow)
-                    if ratio < 1e-4
-                    else Guess(0 * guess.x, guess.duals)
-                )
-        return self._finish(frame, guess, route.large)
+                route = Route(frame.conic, frame.parts, self._solver)
+                guess = route.pilot(None) if ratio < 1e-4 else Guess(0 * guess.x, guess.duals)
+        if self._solver.branches and frame.conic.lattice.any():
+            return self._recorded(frame, branch_and_bound(frame.conic, frame.parts, guess, self._solver))
+        return self._recorded(frame, route.finish(guess))
 
-    def _finish(self, frame: Frame, guess: Guess, merging: bool) -> Attempt:
-        answer = descend(frame.conic, frame.parts, guess, self._solver, 1 if merging else math.inf)
-        x, features = (
-            self._geometry.on_bounds(frame, answer.x),
-            answer.features or [p.features(answer.x) for p in frame.parts],
-        )
-        rows = sum(float(part.outer.value(f) @ part.weights) for part, f in zip(frame.parts, features, strict=True))
-        objective, duals = frame.unit * rows + self._fixed_cost(x), answer.duals * frame.unit / frame.row_scales
-        return Attempt(x, duals, objective, answer.gap * frame.unit, frame, replace(answer, features=features))
+    def _recorded(self, frame: Frame, answer: Answer) -> Attempt:
+        x = self._geometry.on_bounds(frame, answer.x)
+        objective, duals = frame.unit * answer.loss + self._fixed_cost(x), answer.duals * frame.unit / frame.row_scales
+        return Attempt(x, duals, objective, answer.gap * frame.unit, frame, answer)
 
     def _fixed_cost(self, x: Array) -> float:
         return self._geometry.conic.objective(x) + self._constant

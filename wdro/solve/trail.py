@@ -52,7 +52,7 @@ class Trail:
         x, duals = point[: len(last.x)], point[len(last.x) :] * frame.row_scales / frame.unit
         if count == 1:
             return frame, Guess(x, duals, last.features, curvature=last.curvature)
-        if not kinked:
+        if not kinked or not last.features:
             return frame, Guess(x, duals, curvature=last.curvature, predicted=True)
         features = [
             now + leap * (now - then) for now, then in zip(last.features, attempts[1].answer.features, strict=True)
