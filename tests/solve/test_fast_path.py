@@ -12,7 +12,7 @@ from tests.oracles import assert_in_ball, optimum, primal
 from wdro import losses
 from wdro.losses.outer import Softplus
 from wdro.reformulations import cutting_planes
-from wdro.solve import search
+from wdro.solve import route
 from wdro.solve.conic import Conic, Guess
 from wdro.solve.newton import Model
 from wdro.solve.parts import Part
@@ -69,7 +69,7 @@ def test_it_matches_the_plain_program(seed):
 def test_a_useless_pilot_costs_no_accuracy(seed, monkeypatch):
     problem = random_problem(seed)
     expected = problem.solve().value
-    monkeypatch.setattr(search, "pilot", lambda conic, *_: Guess(np.random.default_rng(0).normal(size=len(conic.cost))))
+    monkeypatch.setattr(route, "pilot", lambda conic, *_: Guess(np.random.default_rng(0).normal(size=len(conic.cost))))
     assert problem.solve().value == pytest.approx(expected, rel=1e-7)
 
 

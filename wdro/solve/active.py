@@ -53,9 +53,12 @@ def _steps(program: Conic, start: Guess) -> Iterator[tuple[Array, Tangent, Array
     if start.duals is None:
         return
     tangent, multipliers = boundary.at(x), boundary.multipliers(start.duals)
+    affordable = 2.2 * np.count_nonzero(program.quadratic.diagonal()) + 60  # or else a sparse solver is quicker
     for _ in range(STEPS):
         held = (multipliers > 1e-5 * multipliers.max(initial=0)) | (tangent.values > 1e-12)
         held[: boundary.equations] = True
+        if len(x) + held.sum() > affordable:
+            return
         solve = bordered(program.quadratic + tangent.curvature(multipliers), tangent.gradients[held])
         change = solve(-np.concatenate([program.gradient(x), tangent.values[held]]))
         if not np.abs(change).max() < 1e6:

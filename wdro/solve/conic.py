@@ -43,7 +43,7 @@ class Conic:
     def boundary(self) -> Boundary | None:
         """The constraints in dense form, if they are few, and of kinds that have one."""
         (height, size), curved = self.matrix.shape, [cone for cone in self.cones if cone.kind not in ("zero", "nonneg")]
-        if (height + size * (1 + len(curved))) * size > 2**22 or len(curved) > 20:
+        if (height + size * (1 + len(curved))) * size > 2**24 or len(curved) > 20:
             return None
         known = all(cone.kind in ("soc", "psd") for cone in curved)
         return Boundary(self.matrix.toarray(), self.bound, self.cones) if known else None

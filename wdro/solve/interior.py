@@ -17,12 +17,15 @@ from wdro.solve.conic import ADRIFT, BREACH, Answer, Conic, Guess, bordered
 from wdro.solve.parts import Part
 from wdro.solve.summary import median
 
-STEPS = 35
+STEPS = 50
+MOST_CELLS = 2**25
 ENOUGH = 1e-9  # the gap that is accepted once rounding stops the progress
 
 
 def solve_interior(conic: Conic, parts: Sequence[Part], start: Guess) -> Answer | None:
     """An audited minimiser of the conic objective plus the parts, or None if the steps fail to find one."""
+    if sum(map(len, parts)) * max(len(part.pieces) for part in parts) * len(start.x) > MOST_CELLS:
+        return None
     best = None
     with contextlib.suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
         point = _Point(conic, _Rows(parts, start.x), start)
@@ -50,7 +53,8 @@ class _Rows:
             values[:, rows] = pieces @ part.features(x)
             self.gradient[part.columns] += part.pull_back(pieces[0][:, None])
             for slopes, piece in zip(self._slopes, pieces[1:], strict=True):
-                slopes[rows, part.columns] = part.design(piece - pieces[0])
+                design = part.design(piece - pieces[0])
+                slopes[rows, part.columns] = design if isinstance(design, np.ndarray) else design.toarray()
         self.shortfalls, self._flat = values.max(axis=0) - values, self._slopes.reshape(-1, len(x))
 
     def changes(self, step: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -182,6 +183,6 @@ def total_loss(parts: Sequence[Part], features: Sequence[Array]) -> float:
 
 def is_dense(conic: Conic, parts: Sequence[Part]) -> bool:
     """Whether the rows tie so many of the variables together that dense algebra beats a sparse solver."""
-    if not parts or not all(isinstance(part.jacobian, np.ndarray) for part in parts):
-        return False
-    return len(conic.cost) <= 4 * max(len(part.columns) for part in parts) + 50 and conic.boundary is not None
+    widest = max((len(part.columns) for part in parts), default=-math.inf)
+    filled = all(isinstance(part.rows.values, np.ndarray) for part in parts) or conic.matrix.nnz > widest**2 / 4
+    return len(conic.cost) <= 4 * widest + 50 and filled and conic.boundary is not None
