@@ -1,10 +1,11 @@
 """Solve seeded random problems in hostile units, and check each against the same problem in friendly ones.
 
-    python -m benchmarks.stress [--count 10000] [--first 0]
+    python -m benchmarks.stress [--count 10000] [--first 0] [--long]
 
 The friendly problem is solved by cvxpy and Clarabel over all its rows. The hostile twin has units from 1e-12 to
 1e12, offsets, shuffled rows and slack bounds, and goes through `Problem.solve`. Both its value and its decision,
-taken back to the friendly units, must match to 1e-6.
+taken back to the friendly units, must match to 1e-6. With --long the tables have thousands of rows, and half of the
+twins reach their radius along a path.
 """
 
 import argparse
@@ -42,10 +43,12 @@ class Units:
 
 
 class Case:
-    def __init__(self, seed):
+    def __init__(self, seed, long=False):
         self.rng = rng = np.random.default_rng(seed)
         self.family, self.shape = rng.choice(FAMILIES), rng.choice(SHAPES)
         self.n, self.d = int(rng.choice([1, 2, 5, 12, 40, 150, 700])), int(rng.integers(1, 7))
+        if long:
+            self.n, self.d = int(rng.integers(300, 2500)), int(rng.integers(1, 13))
         self.targets = {"newsvendor": 0, "portfolio": 0, "l1": 2, "euclidean": 2}.get(self.family, 1)
         self.labelled = self.family in ("hinge", "logistic")
         self.rows = self._rows()
@@ -149,19 +152,22 @@ class Case:
         return wdro.Problem(units.loss * loss, ball, constraints), units.loss * factor, decision
 
 
-def check(seed):
+def check(seed, long=False):
     """Return "right", "within its reported gap", "refused", "no reference", or what is wrong."""
-    case = Case(seed)
+    case = Case(seed, long)
     friendly, _, _ = case.build()
     plain = friendly.to_cvxpy()
     try:
         with warnings.catch_warnings(action="ignore"):
-            best = plain.solve(solver="CLARABEL", tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+            best = plain.solve(
+                "CLARABEL", canon_backend="SCIPY" if long else None, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9
+            )
     except cp.SolverError:
         return "no reference"
     hostile, factor, decision = case.build(case.hostile_units())
     try:
-        result = hostile.solve()
+        radii = hostile.ball.size * np.array([0.2, 0.3, 0.45, 0.6, 0.8, 1])
+        result = hostile.path(radii)[-1] if long and seed % 2 else hostile.solve()
         for variable, value in zip(sorted(friendly.loss.variables(), key=lambda v: v.id), decision, strict=False):
             variable.value = variable.project(result[value])
         achieved = wdro.worst_case(friendly.loss, friendly.ball).value
@@ -180,15 +186,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--long", action="store_true")
     arguments, tally = parser.parse_args(), collections.Counter()
     for seed in range(arguments.first, arguments.first + arguments.count):
         try:
-            outcome = check(seed)
+            outcome = check(seed, arguments.long)
         except Exception as error:
             outcome = f"crashed: {error!r}"
         tally[outcome.split(":")[0]] += 1
         if outcome != "right":
-            print(seed, outcome, Case(seed), sep=" | ", flush=True)
+            print(seed, outcome, Case(seed, arguments.long), sep=" | ", flush=True)
     print(dict(tally))
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,11 @@ def borrowed_threads() -> Iterator[None]:
     On small matrices BLAS's threads gain nothing, and they lose much when another program has one of the cores.
     """
     with ExitStack() as undo:
-        threads = max((library.num_threads for library in _blas().lib_controllers), default=1)
+        blas = _blas(len(sys.modules))
+        threads = max((library.num_threads for library in blas.lib_controllers), default=1)
         if threads > 1 and _borrowing.acquire(blocking=False):
             undo.callback(_borrowing.release)
-            undo.enter_context(_blas().limit(limits=1))
+            undo.enter_context(blas.limit(limits=1))
             undo.callback(_borrowed.reset, _borrowed.set(min(threads, MOST_THREADS)))
         yield
 
@@ -72,6 +74,7 @@ def stacked(function: Callable[[slice], Array], count: int, width: int) -> Array
     return whole
 
 
-@cache
-def _blas() -> Any:
+@lru_cache(maxsize=1)
+def _blas(modules: int) -> Any:
+    """Looked up again after an import, which may have brought a BLAS of its own."""
     return ThreadpoolController().select(user_api="blas")

@@ -6,21 +6,22 @@ many, or the tree grows large, its presolve and its cuts are worth that.
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
-from wdro.checks import Array, Rows
+from wdro.checks import Array
 from wdro.errors import InfeasibleError, WdroError
 from wdro.losses.joining import piecewise_linear
 from wdro.losses.outer import Max
 from wdro.solve.backends import Solver, solve_conic
-from wdro.solve.conic import Answer, Cone, Conic, Guess
+from wdro.solve.conic import ADRIFT, Answer, Cone, Conic, Guess
 from wdro.solve.parts import Part, Reading
 from wdro.solve.route import Route
 
@@ -29,27 +30,13 @@ FEW_INTEGERS = 20  # beside cones alone
 HEAVY = 2e5  # rows × variables²
 NODES = 300  # and, once there is a decision, one more for each row
 TOLERANCE = 1e-8
-WHOLE = 1e-7  # steps of the lattice
+WHOLE = 1e-6  # steps of the lattice, or of the frame
+
+Limit = tuple[int, int, int]  # (entry, sign, count), for sign · x[entry] ≤ count steps
 
 
 class Abandoned(Exception):
     """The integers are better left to a general solver."""
-
-
-@dataclass(frozen=True)
-class _Node:
-    """The program with more rows, and its continuous optimum."""
-
-    conic: Conic
-    answer: Answer
-
-    @property
-    def value(self) -> float:
-        return self.conic.objective(self.answer.x) + self.answer.loss
-
-    @property
-    def bound(self) -> float:
-        return self.value - self.answer.gap
 
 
 def suits_branching(conic: Conic, terms: Sequence[Reading], rows: int) -> bool:
@@ -62,68 +49,94 @@ def suits_branching(conic: Conic, terms: Sequence[Reading], rows: int) -> bool:
 
 def branch_and_bound(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver) -> Answer:
     """Dive to a first decision, and then always take the node with the least bound."""
-    relaxed, serial = replace(conic, lattice=0 * conic.lattice), itertools.count()
-    try:
-        node = _Node(relaxed, Route(relaxed, parts, solver).finish(start))
-    except WdroError:
-        raise Abandoned from None
+    if conic.lattice.max() > ADRIFT:
+        raise Abandoned  # a node would lie too far out in this frame to be solved reliably
     # No general solver does better on smooth rows, or would have the time to.
     patient = solver.deadline < math.inf or not all(isinstance(part.outer, Max) for part in parts)
-    budget = math.inf if patient else NODES + sum(map(len, parts))
-    best, lowest, waiting = None, math.inf, list[tuple[float, int, _Node]]()
+    tree, budget = _Tree(conic, parts, solver), math.inf if patient else NODES + sum(map(len, parts))
+    node, best, lowest, waiting = tree.root(start), None, math.inf, list[_Node]()
     for count in itertools.count():
         if count > (budget if best else NODES):
             raise Abandoned
-        held, children = _expanded(node, conic.lattice, parts, solver)
-        if held:
-            best, lowest = held if best is None or held.value < best.value else best, min(lowest, node.bound)
-        diving = children.pop() if children and best is None else None
+        if held := tree.held(node):
+            best = held if best is None or held.value < best.value else best
+        if held and held.value <= node.value + TOLERANCE:
+            lowest, children = min(lowest, node.bound), []
+        else:
+            children = sorted(tree.children(node))
+        diving = children.pop(0) if children and best is None else None
         for child in children:
-            heapq.heappush(waiting, (child.bound, next(serial), child))
-        if not (diving or waiting) or (best and (solver.expired or waiting[0][0] >= best.value - TOLERANCE)):
+            heapq.heappush(waiting, child)
+        if not (diving or waiting) or (best and (solver.expired or waiting[0].value >= best.value - TOLERANCE)):
             break
-        node = diving or heapq.heappop(waiting)[2]
+        node = diving or heapq.heappop(waiting)
     if best is None:
-        raise Abandoned  # for a general solver to confirm
-    gap = best.value - min(lowest, best.bound, *(bound for bound, _, _ in waiting[:1]))
+        raise InfeasibleError
+    gap = best.value - min(lowest, *(node.bound for node in (best, *waiting)))
     return replace(best.answer, duals=best.answer.duals[: len(conic.bound)], gap=gap)
 
 
-def _expanded(node: _Node, lattice: Array, parts: Sequence[Part], solver: Solver) -> tuple[_Node | None, list[_Node]]:
-    """The node with its integers held, if they are whole; or else its children, with the more promising one last."""
-    whole = np.flatnonzero(lattice)
-    counts = node.answer.x[whole] / lattice[whole]
-    distances = np.abs(counts - np.round(counts))
-    if distances.max() <= WHOLE:
-        held = _child(node, parts, solver, "zero", whole, np.round(counts) * lattice[whole])
-        if held is None or held.value > node.value + 10 * TOLERANCE:
-            raise Abandoned  # as with a huge big-M
-        return held, []
-    entry = distances.argmax(axis=0, keepdims=True)
-    children = (
-        _child(
-            node, parts, solver, "nonneg", whole[entry], np.floor(sign * counts[entry]) * lattice[whole[entry]], sign
+@dataclass(frozen=True, order=True)
+class _Node:
+    """The continuous optimum within some limits."""
+
+    value: float
+    answer: Answer = field(compare=False)
+    limits: tuple[Limit, ...] = field(compare=False)
+
+    @property
+    def bound(self) -> float:
+        return self.value - self.answer.gap
+
+
+class _Tree:
+    def __init__(self, conic: Conic, parts: Sequence[Part], solver: Solver) -> None:
+        self._relaxed, self._parts, self._solver = replace(conic, lattice=0 * conic.lattice), parts, solver
+        self._lattice, self._whole = conic.lattice, np.flatnonzero(conic.lattice)
+
+    def root(self, start: Guess) -> _Node:
+        return self._node(Route(self._relaxed, self._parts, self._solver).finish(start), ())
+
+    def held(self, node: _Node) -> _Node | None:
+        """The node with its integers held, if they are about whole."""
+        counts, distances = self._counts(node)
+        if distances.max() > WHOLE:
+            return None
+        limits = tuple((int(entry), 1, round(count)) for entry, count in zip(self._whole, counts, strict=True))
+        duals = np.append(node.answer.duals[: len(self._relaxed.bound)], np.zeros(len(limits)))
+        return self._solved(limits, "zero", Guess(node.answer.x, duals))
+
+    def children(self, node: _Node) -> list[_Node]:
+        counts, distances = self._counts(node)
+        place = np.argmax(np.abs(counts - np.round(counts)) * (distances >= distances.max() / 100))
+        entry, count = int(self._whole[place]), math.floor(counts[place])
+        limits, guess = (
+            [(entry, 1, count), (entry, -1, -count - 1)],
+            Guess(node.answer.x, np.append(node.answer.duals, 0)),
         )
-        for sign in (1, -1)
-    )
-    return None, sorted(filter(None, children), key=lambda child: -child.value)
+        if set(limits) & set(node.limits):
+            raise Abandoned  # the node breaks a limit within its solver's accuracy, as with a huge big-M
+        return [child for limit in limits if (child := self._solved((*node.limits, limit), "nonneg", guess))]
 
+    def _counts(self, node: _Node) -> tuple[Array, Array]:
+        """The steps that each integer has taken, and how far it is from whole."""
+        counts = node.answer.x[self._whole] / self._lattice[self._whole]
+        return counts, np.abs(counts - np.round(counts)) * np.minimum(self._lattice[self._whole], 1)
 
-def _child(
-    node: _Node, parts: Sequence[Part], solver: Solver, kind: str, entries: Rows, limits: Array, sign: int = 1
-) -> _Node | None:
-    """The node with sign · x[entries] held at or below some limits, or None if it is infeasible."""
-    rows = sparse.csr_array(
-        (np.full(len(entries), float(sign)), entries, np.arange(len(entries) + 1)), (len(entries), len(node.conic.cost))
-    )
-    conic, answer = node.conic.extended(node.conic.cost, rows, limits, [Cone(kind, len(limits))]), node.answer
-    guess = Guess(answer.x, np.append(answer.duals, 0 * limits), curvature=answer.curvature)
-    try:
-        return _Node(conic, replace(Route(conic, parts, solver).resume(guess), features=()))
-    except WdroError:
-        pass
-    try:
-        solve_conic(conic.with_objective(0 * conic.cost, None))
-    except InfeasibleError:
-        return None
-    raise Abandoned
+    def _solved(self, limits: tuple[Limit, ...], kind: str, guess: Guess) -> _Node | None:
+        """None if the limits cannot be met."""
+        (entries, signs, counts), cost = np.array(limits).T, self._relaxed.cost
+        rows = sparse.csr_array((1.0 * signs, entries, np.arange(len(limits) + 1)), (len(limits), len(cost)))
+        conic = self._relaxed.extended(cost, rows, counts * self._lattice[entries], [Cone(kind, len(limits))])
+        with contextlib.suppress(WdroError):
+            return self._node(Route(conic, self._parts, self._solver).resume(guess), limits)
+        with contextlib.suppress(WdroError):
+            try:
+                solve_conic(conic.with_objective(0 * cost, None))
+            except InfeasibleError:
+                return None
+        raise Abandoned
+
+    def _node(self, answer: Answer, limits: tuple[Limit, ...]) -> _Node:
+        small = replace(answer, features=(), curvature=None)
+        return _Node(self._relaxed.objective(answer.x) + answer.loss, small, limits)

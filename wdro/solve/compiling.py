@@ -64,7 +64,8 @@ class Compiled:
         binary, lattice = np.array(stuffed.x.boolean_idx, dtype=int).ravel(), np.zeros(len(data["c"]))
         lattice[binary] = lattice[np.array(stuffed.x.integer_idx, dtype=int).ravel()] = 1
         cones = _cones(dims, placeholder.size, int(void.sum()))
-        self.conic = Conic(data["c"], data.get("P"), rows[self._real].tocsc(), bound[self._real], cones, lattice)
+        quadratic = sparse.csc_array(data["P"]) if "P" in data else None
+        self.conic = Conic(data["c"], quadratic, rows[self._real].tocsc(), bound[self._real], cones, lattice)
         if len(binary):
             select = sparse.eye_array(len(lattice), format="csr")[binary]
             limits = np.repeat([0.0, 1.0], len(binary))

@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from wdro.checks import Array
+from wdro.distribution.passes import borrowed_threads
 from wdro.errors import SolverError, WdroError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values
@@ -93,7 +94,8 @@ class Minimizer:
             before, solution = self._last
             return replace(solution, objective=solution.objective + (multiple - before) * self._level)
         try:
-            self._last = multiple, self._solve(near, trail, multiple)
+            with borrowed_threads():
+                self._last = multiple, self._solve(near, trail, multiple)
         except (SolverError, Abandoned):
             if not (self._by_newton or self._solver.branches):
                 raise

@@ -131,9 +131,9 @@ class Geometry:
 
     def reframed(self, frame: Frame) -> Frame:
         """A frame of a program that this one `fits`, with this program in it."""
-        if frame.constraints is not self._sheared:
-            return self.frame(frame.origin, frame.unit, frame.parts)
         cost = frame.scales * (self._shear_transposed @ self.conic.gradient(frame.origin)) / frame.unit
+        if frame.constraints is not self._sheared or np.abs(cost).max() > 100:
+            return self.frame(frame.origin, frame.unit, frame.parts)
         return replace(frame, conic=frame.conic.with_objective(cost, frame.conic.quadratic))
 
     def frame(self, origin: Array, unit: float, parts: list[Part] | None = None) -> Frame:

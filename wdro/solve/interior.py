@@ -47,10 +47,11 @@ class _Rows:
         count = max(2, *(len(part.pieces) for part in parts))
         self.weights, self.gradient = np.concatenate([part.weights for part in parts]), np.zeros(len(x))
         self._slopes, values = np.zeros((count - 1, len(self.weights), len(x))), np.empty((count, len(self.weights)))
-        end = 0
+        end, self.margins = 0, np.empty(len(self.weights))
         for part in parts:
             rows, pieces = slice(end, end := end + len(part)), part.pieces[np.arange(count) % len(part.pieces)]
-            values[:, rows] = pieces @ part.features(x)
+            features = part.features(x)
+            values[:, rows], self.margins[rows] = pieces @ features, part.outer.margin(features)
             self.gradient[part.columns] += part.pull_back(pieces[0][:, None])
             for slopes, piece in zip(self._slopes, pieces[1:], strict=True):
                 design = part.design(piece - pieces[0])
@@ -88,7 +89,7 @@ class _Point:
         assert start.duals is not None
         self._conic, self._boundary, self._rows, self._x = conic, conic.boundary, rows, start.x
         self._tangent, multipliers = conic.boundary.at(start.x), conic.boundary.multipliers(start.duals)
-        first, margins = conic.boundary.equations, np.sort(rows.shortfalls, axis=0)[1] * rows.weights
+        first, margins = conic.boundary.equations, rows.margins * rows.weights
         self._free, self._count = multipliers[:first], len(multipliers) - first
         level = max(median(margins), 1e-3 * rows.weights.min())
         lead = multipliers[first:] + self._tangent.values[first:]

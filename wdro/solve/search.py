@@ -54,9 +54,13 @@ class Search:
         return best
 
     def _follow(self, frame: Frame, guess: Guess) -> Attempt | None:
+        """An audit sees only as far as its frame is wide, so the frame has to suit the new answer too."""
+        if frame.unit <= 1e-6 * self._first_unit:
+            return None
         with contextlib.suppress(WdroError):
             attempt = self._recorded(frame, Route(frame.conic, frame.parts, self._solver).resume(guess))
-            return attempt if self._margin(attempt.x) > 1e-3 * frame.unit else None
+            if attempt.answer.gap <= ACCEPTED and 1e-3 < self._margin(attempt.x) / frame.unit < 1e3:
+                return attempt
         return None
 
     def _first(self, near: Array | None) -> Attempt:
@@ -89,7 +93,8 @@ class Search:
         if route.piloted and start != "close":
             guess = route.pilot(guess if start == "warm" else None)
             x = frame.origin + frame.basis @ guess.x
-            if not 0.01 < (ratio := self._margin(x) / frame.unit) < 30 and ratio > 1e-9:
+            least = 1 if self._solver.branches else 1e-9  # whole numbers will fit less closely than the pilot
+            if not 0.01 < (ratio := self._margin(x) / frame.unit) < 30 and ratio > least:
                 frame = self._geometry.frame(x, ratio * frame.unit)
                 route = Route(frame.conic, frame.parts, self._solver)
                 guess = route.pilot(None) if ratio < 1e-4 else Guess(0 * guess.x, guess.duals)

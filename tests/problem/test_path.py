@@ -1,0 +1,83 @@
+"""A path against separate solves, and against cvxpy over all the rows."""
+
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import wdro
+from tests.oracles import optimum
+from tests.problems import random_problem
+from wdro import losses
+from wdro.solve import engine
+
+GRIDS = [np.geomspace(1e-3, 0.3, 9), np.linspace(0, 0.1, 7), [0.3, 0.01, 0.010001, 0, 0.01, 3, 1e-9]]
+
+
+def at(problem, radius):
+    return wdro.Problem(problem.loss, problem.ball.but(radius=radius), problem.constraints)
+
+
+def assert_as_if_solved_apart(problem, radii):
+    for radius, result in zip(radii, problem.path(radii), strict=True):
+        apart = at(problem, radius).solve()
+        assert result.radius == radius
+        assert result.value == pytest.approx(apart.value, rel=1e-7, abs=1e-8)
+        assert result.worst_case(at(problem, radius).ball).value == pytest.approx(result.value, rel=1e-6, abs=1e-8)
+        assert result.gap <= 1e-6 * max(1, abs(result.value))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_it_matches_separate_solves(seed):
+    assert_as_if_solved_apart(random_problem(seed, n=3000 if seed % 4 else 100), GRIDS[seed % 3])
+
+
+@pytest.mark.parametrize("seed", [1, 3, 9, 12])
+@pytest.mark.parametrize("ball", [{"order": 2}, {"order": np.inf}, {"norm": 1, "support": wdro.Box(-300, 300)}])
+def test_it_matches_separate_solves_where_the_constraints_change_with_the_radius(seed, ball):
+    assert_as_if_solved_apart(random_problem(seed, n=2000, **ball), GRIDS[0][::2])
+
+
+@pytest.mark.parametrize("family", ["hinge", "logistic"])
+@pytest.mark.parametrize("flip", [np.inf, 2.0])
+def test_many_rows_are_compiled_once_and_give_the_same_decisions_prices_and_duals(family, flip, monkeypatch):
+    rng, coef, radii = np.random.default_rng(0), cp.Variable(12), np.geomspace(1e-3, 0.1, 10)
+    x = rng.lognormal(size=(12_000, 12))
+    rows = np.column_stack(
+        [x, np.where(x[:, :6].sum(axis=1) - x[:, 6:].sum(axis=1) > rng.logistic(size=12_000), 1, -1)]
+    )
+    ball, limit = wdro.WassersteinBall(rows, 0, metric=[1] * 12 + [flip]), coef[0] <= 0.1
+    problem, compilations, compile = wdro.Problem(getattr(losses, family)(coef), ball, limit), [], engine.Compiled
+    monkeypatch.setattr(engine, "Compiled", lambda *task: compilations.append(task) or compile(*task))
+    results = problem.path(radii)
+    assert len(compilations) == 1
+    np.testing.assert_array_equal(coef.value, results[-1][coef])
+    for radius, result in list(zip(radii, results, strict=True))[::3]:
+        apart = at(problem, radius).solve()
+        np.testing.assert_allclose(result[coef], apart[coef], atol=2e-5)
+        assert result.radius_price == pytest.approx(apart.radius_price, rel=1e-4)
+        assert result.dual(limit) == pytest.approx(apart.dual(limit), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", [1, 4, 5])
+def test_its_end_matches_the_plain_program(seed):
+    problem = random_problem(seed, n=2500, radius=0.05)
+    result = problem.path(np.linspace(0.01, 0.05, 8))[-1]
+    assert result.value == pytest.approx(optimum(problem.to_cvxpy()), rel=1e-7)
+    assert pickle.loads(pickle.dumps(result)).certificate().risk_bound == result.certificate().risk_bound
+
+
+def test_integers_and_a_far_row_come_along():
+    rng, steps = np.random.default_rng(0), cp.Variable(3, integer=True)
+    x = rng.normal(size=(300, 3))
+    rows = np.column_stack([x, np.sign(x @ [2, -1, 0.5] + rng.normal(size=300))])
+    rows[0] = [1e9, 0, 0, 1]
+    assert_as_if_solved_apart(wdro.Problem(losses.hinge(steps / 4), wdro.WassersteinBall(rows, 0)), [0.01, 0.05, 0.2])
+
+
+def test_it_names_a_conflict():
+    x = cp.Variable()
+    problem = wdro.Problem(losses.newsvendor(x, 1, 2), wdro.WassersteinBall([1, 2], 0), [x >= 1, x <= 0])
+    with pytest.raises(wdro.InfeasibleError, match=r"constraints\[0\].*constraints\[1\]"):
+        problem.path([0.1, 0.2])
