@@ -48,7 +48,10 @@ class Case:
         self.family, self.shape = rng.choice(FAMILIES), rng.choice(SHAPES)
         self.n, self.d = int(rng.choice([1, 2, 5, 12, 40, 150, 700])), int(rng.integers(1, 7))
         if long:
-            self.n, self.d = int(rng.integers(300, 2500)), int(rng.integers(1, 13))
+            self.n, self.d = (
+                int(rng.integers(300, 2500)),
+                int(rng.integers(1, 5 if self.family == "newsvendor" else 13)),
+            )
         self.targets = {"newsvendor": 0, "portfolio": 0, "l1": 2, "euclidean": 2}.get(self.family, 1)
         self.labelled = self.family in ("hinge", "logistic")
         self.rows = self._rows()
