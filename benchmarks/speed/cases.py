@@ -26,8 +26,12 @@ BOUND = "gives an upper bound"
 def formulations(family, setting):
     """The ways to write a problem by hand that win somewhere, as (form, solver); the best at 100,000 rows is first."""
     solver = "CLARABEL" if setting != "integers" else "SCIP" if family in CURVED else "HIGHS"
-    if setting == "box":
+    if setting in ("box", "box-binds"):
         return [("direct", solver), ("direct", "HIGHS")]
+    if setting.startswith(("box", "polyhedron", "ellipsoid")):
+        return [("direct", solver)]
+    if setting in ("order-2", "cvar-limit"):
+        return [("hinge", solver)]
     if family in KINKED and setting == "plain":
         return [("residual", solver), ("dual", solver), ("hinge", solver)]
     if family in (*KINKED, "l1"):
@@ -80,6 +84,35 @@ def at_scale():
     yield from (alone(family, "plain", 100_000, 50, shape) for family, shape in zip(KINKED, SHAPES[1:], strict=True))
     for family, setting in itertools.product(("newsvendor", "portfolio"), BOXES):
         yield replace(alone(family, setting, 100_000, 10, "correlated"), limit=20)
+
+
+def balls():
+    """At 100,000 rows, cvxpy runs only where it takes a few seconds."""
+    for family, setting, middle, shape in (
+        ("portfolio", "box-binds", 4000, "gaussian"),
+        ("absolute", "box-binds", 4000, "correlated"),
+        ("l1", "box-binds", 1000, "tied"),
+        ("portfolio", "box-order-2", 1000, "skewed"),
+        ("absolute", "polyhedron", 1000, "skewed"),
+        ("portfolio", "polyhedron", 1000, "tied"),
+        ("quantile", "ellipsoid", 1000, "gaussian"),
+        ("portfolio", "ellipsoid-order-2", 1000, "correlated"),
+        ("newsvendor", "order-2", 4000, "skewed"),
+        ("portfolio", "order-2", 4000, "gaussian"),
+        ("portfolio", "cvar-limit", 4000, "correlated"),
+    ):
+        yield from (by_hand(family, setting, *size, shape, limit=3) for size in ((200, 5), (middle, 8)))
+    for setting, shape in (("order-2", "gaussian"), ("cvar-limit", "correlated")):
+        yield by_hand("portfolio", setting, 100_000, 10, shape, limit=15)
+    for family, setting, d, shape in (
+        ("portfolio", "box-binds", 10, "gaussian"),
+        ("absolute", "box-binds", 10, "correlated"),
+        ("absolute", "polyhedron", 10, "skewed"),
+        ("quantile", "ellipsoid", 10, "gaussian"),
+        ("portfolio", "ellipsoid-order-2", 10, "correlated"),
+        ("portfolio", "cvar-limit", 50, "gaussian"),
+    ):
+        yield alone(family, setting, 100_000, d, shape)
 
 
 def packages():
@@ -168,6 +201,7 @@ def transport():
 
 SECTIONS = {
     "Large problems": at_scale,
+    "Supports, order 2 and CVaR limits": balls,
     "Other packages": packages,
     "The filter and the certificate": filters,
     "Radius paths and selection": radii,

@@ -15,17 +15,21 @@ FACILITIES = {
 }
 
 
-def radius_of(family):
+def radius_of(family, setting="plain", rows=None):
+    """Where the box is to bind, it is more than the steepest rows can spend on their steepest columns."""
+    if setting == "box-binds":
+        ranges = np.ptp(rows, axis=0)
+        return 0.6 * (TAIL * ranges if family == "portfolio" else ranges[-TARGETS.get(family, 1) :]).sum()
     return RADIUS.get(family, 0.02)
 
 
 def order_of(family, setting):
-    return 2 if family == "squared" or setting == "box-order-2" else 1
+    return 2 if family == "squared" or setting.endswith("order-2") else 1
 
 
 def norm_of(setting):
     """The 1-norm keeps boxes and integers within linear programming."""
-    return 1 if setting in ("box", "integers") else 2
+    return 1 if setting in ("box", "box-binds", "integers") else 2
 
 
 def costs(items):
@@ -33,14 +37,35 @@ def costs(items):
     return np.linspace(1, 2, items), np.linspace(6, 3, items)
 
 
-def box(rows, family):
+def box(rows, family, setting="box"):
     """The lower and upper ends of the support, over the columns that can move."""
+    if setting == "box-binds":
+        return rows.min(axis=0), rows.max(axis=0)
     if family == "portfolio":
         return np.full(rows.shape[1], -1.0), np.full(rows.shape[1], np.inf)
     if family == "newsvendor":
         return np.zeros(rows.shape[1]), np.ceil(rows.max(axis=0))
     reach = np.abs(rows[:, :-1] if family in LABELLED else rows).max(axis=0)
     return -reach, reach
+
+
+def polyhedron(rows):
+    """The matrix and bound of four faces that touch the rows: on their first column, and on their sum."""
+    faces = np.array([np.eye(rows.shape[1])[0], np.ones(rows.shape[1])])
+    faces = np.vstack([faces, -faces])
+    return faces, (faces @ rows.T).max(axis=1)
+
+
+def ellipsoid(rows):
+    """The center and shape of the ellipsoid, shaped like the covariance, that touches the farthest row."""
+    center, shape = rows.mean(axis=0), np.cov(rows.T)
+    return center, shape * ((rows - center) @ np.linalg.inv(shape) * (rows - center)).sum(axis=1).max()
+
+
+def cvar_limit(rows):
+    """A little more than the worst-case CVaR of equal weights."""
+    worst = np.sort(-rows.mean(axis=1))[-round(TAIL * len(rows)) :].mean()
+    return worst + 0.003 + radius_of("portfolio") / TAIL / np.sqrt(rows.shape[1])
 
 
 def constraints(x, family, setting):

@@ -1,7 +1,7 @@
 """The same problems in cvxpy, as an expert would write them.
 
 Penalties are in closed form, the rows meet the decision in one matrix product, sums over items stay separable, and
-the multipliers of a box are shared by all the rows. The `form` says how a kink is written:
+the multipliers of a box are shared by all the rows where they can be. The `form` says how a kink is written:
 
     "direct"    cvxpy's own atom on the affine residual
     "residual"  the same atom on an explicit residual variable
@@ -22,6 +22,7 @@ PIECES = {
     "linf": np.vstack([np.eye(3), -np.eye(3)]),
     **{family: np.array(slopes)[:, None] for family, slopes in SLOPES.items()},
 }
+SUPPORTS = ("box", "polyhedron", "ellipsoid")
 OPTIONS = {
     "CLARABEL": {"direct_solve_method": "qdldl"},  # up to three times faster than its own choice on wide tables
     "HIGHS": {"mip_rel_gap": 1e-7},
@@ -31,7 +32,7 @@ OPTIONS = {
 class Model:
     def __init__(self, rows, family, setting, form, radius):
         self.rows, self.family, self.setting, self.form = rows, family, setting, form
-        self.radius = spec.radius_of(family) if radius is None else radius
+        self.radius = spec.radius_of(family, setting, rows) if radius is None else radius
         self.n, self.constraints = len(rows), []
         self.dual_norm = "inf" if spec.norm_of(setting) == 1 else 2
 
@@ -58,7 +59,7 @@ class Model:
 
     def in_box(self, pieces, rows):
         """Order 1 and norm 1, for the largest of some pieces (slope, offset)."""
-        (lower, upper), price, values = spec.box(self.rows, self.family), cp.Variable(nonneg=True), []
+        (lower, upper), price, values = spec.box(self.rows, self.family, self.setting), cp.Variable(nonneg=True), []
         for slope, offset in pieces:
             up, down = (cp.Variable(len(lower), nonneg=True) if np.isfinite(end[0]) else 0 for end in (upper, lower))
             faces = -down @ lower + (up @ upper if np.isfinite(upper[0]) else 0)
@@ -66,6 +67,36 @@ class Model:
             self.constraints += [moved <= price, moved >= -price]
             values.append(rows @ moved + self.named(offset + faces))
         return self.radius * price + cp.sum(cp.maximum(*values)) / self.n
+
+    def in_support(self, pieces, rows):
+        """Norm 2, for the largest of some pieces. Each row has its own force from the support, on each piece."""
+        cost, values = cp.Variable(nonneg=True), []  # the price of distance, times the radius to the order
+        for slope, offset in pieces:
+            force, resisted = self.resistance(rows)
+            net = self.radius * (np.ones((self.n, 1)) @ cp.reshape(slope, (1, slope.size), order="C") - force)
+            if spec.order_of(self.family, self.setting) == 1:
+                self.constraints.append(cp.SOC(cost * np.ones(self.n), net, axis=1))
+            else:
+                gain = cp.Variable((self.n, 1))
+                self.constraints.append(cp.SOC(gain[:, 0] + cost, cp.hstack([net, gain - cost]), axis=1))
+                resisted += gain[:, 0]
+            values.append(rows @ cp.vec(slope, order="C") + cp.sum(offset) + resisted)
+        return cost + cp.sum(cp.maximum(*values)) / self.n
+
+    def resistance(self, rows):
+        if self.setting.startswith("ellipsoid"):
+            (center, shape), force = spec.ellipsoid(rows), cp.Variable(rows.shape)
+            reach = cp.norm(force @ np.linalg.cholesky(shape), 2, axis=1)
+            return force, reach + cp.sum(cp.multiply(force, center - rows), axis=1)
+        if self.setting.startswith("box"):
+            faces, bound = -np.eye(rows.shape[1]), -spec.box(rows, self.family)[0]  # a portfolio's has no upper end
+        else:
+            faces, bound = spec.polyhedron(rows)
+        pressure = cp.Variable((self.n, len(faces)), nonneg=True)
+        return pressure @ faces, cp.sum(cp.multiply(pressure, bound - rows @ faces.T), axis=1)
+
+    def supported(self, pieces, rows):
+        return (self.in_box if spec.norm_of(self.setting) == 1 else self.in_support)(pieces, rows)
 
     def newsvendor(self):
         z, (holding, backorder) = self.rows, spec.costs(self.rows.shape[1])
@@ -75,14 +106,29 @@ class Model:
             over = cp.multiply(holding, order - z) + cp.multiply(cp.pos(holding - price), z - lower)
             under = cp.multiply(backorder, z - order) + cp.multiply(cp.pos(backorder - price), upper - z)
             return self.radius * price + cp.sum(cp.maximum(over, under)) / self.n
+        if self.setting == "order-2":  # each piece rises by its slope², times `rise`
+            rise = cp.Variable(nonneg=True)
+            level = self.named(order + (holding - backorder) * rise)
+            mean = holding @ (order - z.mean(axis=0)) + cp.sum(cp.pos(z - level) @ (holding + backorder)) / self.n
+            return mean + holding @ holding * rise + self.radius**2 / 4 * cp.inv_pos(rise)
         mean = holding @ (order - z.mean(axis=0)) + cp.sum(cp.pos(z - order) @ (holding + backorder)) / self.n
         return mean + self.radius * cp.norm(np.maximum(holding, backorder), self.dual_norm).value
 
     def portfolio(self):
         x, at_risk = self.decision(self.rows.shape[1]), cp.Variable()
         steep, base = spec.RISK_AVERSION / spec.TAIL, spec.RISK_AVERSION * at_risk
-        if self.setting == "box":
-            return self.in_box([(-x, base), (-(1 + steep) * x, base - steep * at_risk)], self.rows)
+        if self.setting.startswith(SUPPORTS):
+            return self.supported([(-x, base), (-(1 + steep) * x, base - steep * at_risk)], self.rows)
+        if self.setting == "cvar-limit":
+            spread = cp.Variable()
+            excess = self.two_pieces(-x, -at_risk, self.rows, 0, 1) + self.radius * spread
+            self.constraints += [cp.norm(x) <= spread, at_risk + excess / spec.TAIL <= spec.cvar_limit(self.rows)]
+            return self.radius * spread - self.rows.mean(axis=0) @ x
+        if self.setting == "order-2":  # each piece rises by its slope², times `rise`
+            cost, rise = cp.Variable(), cp.Variable()
+            self.constraints.append(cp.quad_over_lin(self.radius * x / 2, cost) <= rise)
+            excess = self.two_pieces(-x, self.named((2 + steep) * rise - at_risk), self.rows, 0, steep)
+            return cost + rise + base - self.rows.mean(axis=0) @ x + excess
         mean = base - self.rows.mean(axis=0) @ x + self.two_pieces(-x, -at_risk, self.rows, 0, steep)
         return mean + self.radius * (1 + steep) * cp.norm(x, self.dual_norm)
 
@@ -95,8 +141,8 @@ class Model:
             rows, slope, offset = x * y, -coef, (family == "hinge") - y @ intercept
         else:
             rows, slope, offset = self.rows, cp.vstack([-coef, np.eye(k)]), -intercept
-        if self.setting == "box":
-            return self.in_box([(slope @ piece, offset @ piece) for piece in PIECES[family]], rows)
+        if self.setting.startswith(SUPPORTS):
+            return self.supported([(slope @ piece, offset @ piece) for piece in PIECES[family]], rows)
         if family == "squared":  # its square root; the rows enter through the factor R of a QR decomposition
             factor = np.linalg.qr(np.column_stack([rows, np.ones(self.n)]), mode="r") / np.sqrt(self.n)
             return cp.norm(factor @ cp.vstack([slope, offset])) + self.radius * cp.norm(slope[:, 0], self.dual_norm)

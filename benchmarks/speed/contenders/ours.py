@@ -25,16 +25,28 @@ def loss_of(family, width):
     return losses.regression(coef, intercept, kind, quantile=spec.QUANTILE, threshold=spec.THRESHOLD), coef
 
 
+def support_of(rows, family, setting):
+    if setting.startswith("polyhedron"):
+        return wdro.Polyhedron(*spec.polyhedron(rows))
+    if setting.startswith("ellipsoid"):
+        return wdro.Ellipsoid(*spec.ellipsoid(rows))
+    return wdro.Box(*spec.box(rows, family, setting)) if setting.startswith("box") else None
+
+
 def problem(rows, family, setting="plain", radius=None, center=None):
     loss, x = loss_of(family, rows.shape[1])
     ball = wdro.WassersteinBall(
         rows if center is None else center,
-        spec.radius_of(family) if radius is None else radius,
+        spec.radius_of(family, setting, rows) if radius is None else radius,
         order=spec.order_of(family, setting),
         norm=spec.norm_of(setting),
-        support=wdro.Box(*spec.box(rows, family)) if setting.startswith("box") else None,
+        support=support_of(rows, family, setting),
     )
-    return wdro.Problem(loss, ball, spec.constraints(x, family, setting))
+    constraints = spec.constraints(x, family, setting)
+    if setting == "cvar-limit":
+        loss = losses.linear(-x)
+        constraints.append(wdro.worst_case_cvar(loss, ball, spec.TAIL) <= spec.cvar_limit(rows))
+    return wdro.Problem(loss, ball, constraints)
 
 
 def solve(rows, **options):
