@@ -49,9 +49,9 @@ def rows_with_multipliers(monkeypatch):
     """The number of rows in each set of row multipliers that is built."""
     counts, build = [], row_multipliers.multipliers
 
-    def counted(block, loss, ball, budget, center):
+    def counted(block, loss, ball, budget, center, *traced):
         counts.append(len(center))
-        return build(block, loss, ball, budget, center)
+        return build(block, loss, ball, budget, center, *traced)
 
     for module in (row_multipliers, idle_support):
         monkeypatch.setattr(module, "multipliers", counted)

@@ -97,7 +97,7 @@ class _Programs:
             if near.any():
                 rows = multipliers(block, loss, ball, budget, ball.center.take(near))
                 means.append(shares[near].sum() * rows.mean)
-                budget.constraints += [rows.cover, rows.balance]
+                budget.constraints.append(rows.cover)
             if not near.all():
                 means.append(shares[~near].sum() * term_mean(term, lifted.take(~near)))
         program = Program(rewritten(loss, ball, extra=cp.sum(means)), budget.constraints, budget.price)

@@ -94,6 +94,9 @@ class Budget:
         if ball.order == ball.metric.norm == 1:
             self.constraints += [slopes <= self.price, -self.price <= slopes]
             return cp.Constant(np.zeros(slopes.shape[0]))
+        if ball.order == 1 and ball.metric.norm == 2 and slopes.shape[1] > 1 and slopes.is_affine():
+            self.constraints.append(cp.SOC(self.price * np.ones(slopes.shape[0]), slopes, axis=1))
+            return cp.Constant(np.zeros(slopes.shape[0]))
         length = cp.abs(slopes[:, 0]) if slopes.shape[1] == 1 else cp.norm(slopes, ball.metric.dual, axis=1)
         if ball.order == 1:
             self.constraints.append(length <= self.price)

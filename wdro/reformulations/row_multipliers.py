@@ -60,9 +60,9 @@ class RowMultipliers(ByResponses):
             loss.on_lifted(still.points)
         ):
             return still  # the slopes are rounding errors, and so would be the moves read from the multipliers
-        program, (rows,) = _build(loss, ball)
+        program, (rows,) = _build(loss, ball, traced=True)
         values = minimize(program).values
-        masses, efforts = (evaluate(c.dual_variables[0], values) for c in (rows.cover, rows.balance))
+        masses, efforts = (evaluate(c.dual_variables[0], values) for c in (rows.cover, *rows.balance))
         return _recover(loss, ball, masses.reshape(-1, len(ball.center)), efforts)
 
 
@@ -76,14 +76,14 @@ class _Rows:
 
     mean: cp.Expression
     cover: cp.Constraint  # its multipliers are the masses that take each piece
-    balance: cp.Constraint  # its multipliers are those masses times their moves
+    balance: list[cp.Constraint]  # if it is `traced`, one whose multipliers are those masses times their moves
 
 
-def _build(loss: Loss, ball: WassersteinBall) -> tuple[Program, list[_Rows]]:
+def _build(loss: Loss, ball: WassersteinBall, traced: bool = False) -> tuple[Program, list[_Rows]]:
     _check_size(loss, ball)
     budget = Budget(ball)
-    parts = [multipliers(block, loss, ball, budget, ball.center) for block in blocks(loss, ball)]
-    constraints = [constraint for part in parts for constraint in (part.cover, part.balance)] + budget.constraints
+    parts = [multipliers(block, loss, ball, budget, ball.center, traced) for block in blocks(loss, ball)]
+    constraints = [constraint for part in parts for constraint in (part.cover, *part.balance)] + budget.constraints
     total = budget.cost + cp.sum([part.mean for part in parts])
     return Program(rewritten(loss, ball, extra=total), constraints, budget.price), parts
 
@@ -96,7 +96,9 @@ def _check_size(loss: Loss, ball: WassersteinBall) -> None:
         )
 
 
-def multipliers(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget, center: Samples) -> _Rows:
+def multipliers(
+    block: Term, loss: Loss, ball: WassersteinBall, budget: Budget, center: Samples, traced: bool = False
+) -> _Rows:
     """For the ball's center, or for some of its rows."""
     assert ball.support is not None
     rows, pieces = center.dense(), block.offset.size
@@ -107,11 +109,11 @@ def multipliers(block: Term, loss: Loss, ball: WassersteinBall, budget: Budget, 
     if loss.labelled:
         slope, force = cp.multiply(rows[row, -1:], slope), force @ np.eye(len(held), loss.dim)
     unresisted = ball.metric.rates(slope - force, block.columns)
-    net, worst = cp.Variable(unresisted.shape), cp.Variable(len(rows))
+    net, worst = cp.Variable(unresisted.shape) if traced else unresisted, cp.Variable(len(rows))
     lifted = loss.lift(center).dense()
     unmoved, base = shaped(block.feature_expression(lifted), len(row)), baseline(block, lifted)
     cover = unmoved - base[row] + resisted + budget.gain(net) <= worst[row]
-    return _Rows(center.probabilities @ (worst + base), cover, unresisted == net)
+    return _Rows(center.probabilities @ (worst + base), cover, [unresisted == net] if traced else [])
 
 
 def _recover(loss: Loss, ball: WassersteinBall, masses: Array, efforts: Array) -> Plan:
