@@ -95,3 +95,14 @@ def test_the_rows_are_left_as_they_were():
 def test_a_bad_setting_is_refused_by_name(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         studies.compare(NEWSVENDOR, DEMAND, **bad)
+
+
+@pytest.mark.parametrize("model", [wdro.models.portfolio, wdro.models.regression])
+def test_a_path_through_the_radii_scores_as_separate_solves_do(model, monkeypatch):
+    rows, paths, path = np.random.default_rng(0).normal(0.01, 0.05, (90, 3)), [], wdro.Problem.path
+    monkeypatch.setattr(wdro.Problem, "path", lambda problem, radii: paths.append(radii) or path(problem, radii))
+    design = {"methods": "filter+wdro", "radius": [0.01, None, 0, 0.001], "folds": 2}
+    separate = studies.trials(lambda *arguments: model(*arguments), rows, **design)
+    assert not paths
+    pd.testing.assert_frame_equal(studies.trials(model, rows, **design), separate, rtol=1e-4)
+    assert paths == [[0.01, 0, 0.001]] * 2

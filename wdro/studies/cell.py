@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
 import warnings
 from dataclasses import dataclass
@@ -13,9 +15,8 @@ import wdro
 from wdro.checks import Mask, Rows
 from wdro.distribution import Samples
 from wdro.filtering import ContaminationWarning
-from wdro.losses.expressions import substituted
 from wdro.studies.corruption import Corruption, corrupt
-from wdro.studies.methods import METHODS, Model, Training
+from wdro.studies.methods import METHODS, Model, Training, is_ours
 
 Record = dict[str, Any]
 SCORES = (
@@ -50,13 +51,20 @@ class Cell:
 
     def run(self, design: Design) -> list[Record]:
         """One record for each radius. A failure is a record too."""
-        records, training = [], None
+        training, records, solved = functools.cache(lambda: self._training(design)), [], {}
+
+        def build(radius: float | None) -> wdro.Problem:
+            with warnings.catch_warnings(action="ignore", category=ContaminationWarning):  # a study tests that
+                return METHODS[self.method](design.model, training(), radius)
+
+        if len(radii := [radius for radius in self.radii if radius is not None]) > 1 and is_ours(design.model):
+            with contextlib.suppress(Exception):  # each radius will then meet the trouble on its own
+                if not (problem := build(min(radii))).chance_constraints:
+                    solved = {r: (problem, result) for r, result in zip(radii, problem.path(radii), strict=True)}
         for radius in self.radii:
             try:
-                training = training or self._training(design)
-                with warnings.catch_warnings(action="ignore", category=ContaminationWarning):  # a study tests that
-                    problem = METHODS[self.method](design.model, training, radius)
-                records.append(_scores(problem, design.rows.take(self.test), self.scored) | {"error": ""})
+                problem, result = solved[radius] if radius in solved else (problem := build(radius), problem.solve())
+                records.append(_scores(problem, result, design.rows.take(self.test), self.scored) | {"error": ""})
             except Exception as error:
                 records.append({"error": f"{type(error).__name__}: {error}"})
         return records
@@ -70,9 +78,8 @@ class Cell:
         return Training(design.model, rows, self.contamination, design.perturbation, design.scale, self.seed)
 
 
-def _scores(problem: wdro.Problem, held_out: Samples, scored: Mask) -> Record:
-    result, test = problem.solve(), held_out.take(scored)
-    certificate = result.certificate()
+def _scores(problem: wdro.Problem, result: wdro.Result, held_out: Samples, scored: Mask) -> Record:
+    test, certificate = held_out.take(scored), result.certificate()
     failures = [(float(test.probabilities @ ~chance.holds(test)), chance.risk) for chance in problem.chance_constraints]
     violation, risk = max(failures, key=lambda pair: pair[0] - pair[1], default=(math.nan, math.nan))
     cost, deviation = _cost(problem, result, test)
@@ -96,6 +103,8 @@ def _scores(problem: wdro.Problem, held_out: Samples, scored: Mask) -> Record:
 
 def _cost(problem: wdro.Problem, result: wdro.Result, rows: Samples) -> tuple[float, float]:
     """The mean and the deviation of the loss. CVaR's threshold is no decision, so it is chosen anew for these rows."""
+    from wdro.losses.expressions import substituted  # it loads cvxpy, which `wdro filter` has no use for
+
     loss = problem.loss
     values = {variable.id: result[variable] for variable in loss.variables()}
     if helpers := {helper.id for helper in loss.helpers}:

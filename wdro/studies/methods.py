@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 import wdro
 from wdro.distribution import Samples
 
-Model = Callable[..., wdro.Problem]
+Model = Callable[..., "wdro.Problem"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Training:
     scale: Any
     seed: int
 
-    @cached_property
+    @functools.cached_property
     def filtered(self) -> wdro.Filtered:
         told = (self.contamination, self.perturbation)
         return wdro.w2project(self.rows, *told, scale=self.scale, random_state=self.seed, **self._predicted())
@@ -52,6 +52,23 @@ def build(model: Model, data: Any, radius: float | None) -> wdro.Problem:
     if not isinstance(problem, wdro.Problem):
         raise TypeError(f"a model must return a wdro.Problem, not {problem!r}")
     return problem
+
+
+@dataclass(frozen=True)
+class Rebuilt:
+    """A problem as a model."""
+
+    problem: wdro.Problem
+
+    def __call__(self, data: wdro.Filtered, radius: float) -> wdro.Problem:
+        problem = self.problem
+        return wdro.Problem(problem.loss, problem.ball.but(filtered=data, radius=radius), problem.constraints)
+
+
+def is_ours(model: Model) -> bool:
+    """Whether the model is known to put its radius in its balls alone. Anyone else's may use it in any way."""
+    function = model.func if isinstance(model, functools.partial) else model
+    return isinstance(function, Rebuilt) or str(getattr(function, "__module__", "")).startswith("wdro.models.")
 
 
 def _plain(model: Model, training: Training, radius: float | None) -> wdro.Problem:

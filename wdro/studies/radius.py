@@ -11,7 +11,7 @@ import pandas as pd
 import wdro
 from wdro.display import card
 from wdro.studies.comparison import compare
-from wdro.studies.methods import Model, build
+from wdro.studies.methods import Model, Rebuilt, build
 
 FACTORS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 
@@ -67,7 +67,7 @@ def select_radius(
         if {"n_jobs", "checkpoint"} & set(design):
             raise ValueError("n_jobs and checkpoint need the function that builds the problem, as model=")
         design["n_jobs"] = 1
-    data, model = problem.ball.filtered, model or _Rebuilt(problem)
+    data, model = problem.ball.filtered, model or Rebuilt(problem)
     told = {"contamination": data.contamination, "perturbation": data.perturbation, "scale": data.stated_covariance}
     radii = default_radii(problem) if radii is None else radii
     table = compare(model, data.source, methods="filter+wdro", radius=radii, score_kept=True, **told, **design)
@@ -90,14 +90,3 @@ def best_radius(table: pd.DataFrame) -> float:
     least = safe.loc[safe["cost"].idxmin()]
     tied = safe["cost"] <= least["cost"] + 1e-6 * abs(least["cost"]) + 0.001 * (least["cost_high"] - least["cost"])
     return float(safe.loc[tied, "radius"].max())
-
-
-@dataclass(frozen=True)
-class _Rebuilt:
-    """A problem as a model."""
-
-    problem: wdro.Problem
-
-    def __call__(self, data: wdro.Filtered, radius: float) -> wdro.Problem:
-        problem = self.problem
-        return wdro.Problem(problem.loss, problem.ball.but(filtered=data, radius=radius), problem.constraints)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from wdro.problem import ChanceConstraint
 from wdro.studies.methods import WITHOUT_BALL
+
+if TYPE_CHECKING:
+    from wdro.problem import ChanceConstraint
 
 METHOD_NAMES = {
     "sample-average": "Sample average",
