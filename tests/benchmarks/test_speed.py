@@ -3,13 +3,14 @@ import sys
 
 import pytest
 
+import wdro
 from benchmarks.speed import __main__ as command
 from benchmarks.speed import cases, tables, targets
 from benchmarks.speed.contenders import by_hand, ours
 from benchmarks.speed.harness import Contender, Harness
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="the harness forks, and reads /proc")
-PROBLEMS = sorted({tuple(case.task.split("/")) for case in cases.grid()})
+PROBLEMS = sorted({tuple(case.task.split("/")) for case in (*cases.grid(), *cases.balls())})
 
 
 @pytest.mark.parametrize(("family", "setting"), PROBLEMS)
@@ -20,6 +21,13 @@ def test_every_formulation_by_hand_reaches_our_objective(family, setting):
     value = ours.solve(rows, family=family, setting=setting)
     for form, solver in cases.formulations(family, setting):
         assert by_hand.solve(rows, family, setting, form=form, solver=solver) == pytest.approx(value, rel=1e-6)
+
+
+@pytest.mark.parametrize("case", [c for c in cases.balls() if "binds" in c.task and c.n <= 4000], ids=lambda c: c.name)
+def test_the_boxes_that_are_said_to_bind_do(case):
+    problem = ours.problem(getattr(tables, case.table)(case.n, case.d, case.shape), **case.ours.options)
+    free = wdro.Problem(problem.loss, problem.ball.but(support=None), problem.constraints)
+    assert problem.solve().value < 0.9 * free.solve().value
 
 
 @linux
