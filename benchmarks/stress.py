@@ -50,7 +50,7 @@ class Case:
         if long:
             self.n, self.d = (
                 int(rng.integers(300, 2500)),
-                int(rng.integers(1, 5 if self.family == "newsvendor" else 13)),
+                int(rng.integers(1, {"newsvendor": 5, "euclidean": 8}.get(self.family, 13))),
             )
         self.targets = {"newsvendor": 0, "portfolio": 0, "l1": 2, "euclidean": 2}.get(self.family, 1)
         self.labelled = self.family in ("hinge", "logistic")

@@ -22,7 +22,8 @@ DAMPING = 1e-10
 SHARP = 1e-12  # the width at which a kink counts as not rounded
 DEAR = 1e6  # rows × variables² from which a Hessian is kept, for as long as it predicts the steps
 NEAR = 2e-3  # and the point stays this near, in the Hessian's own squared norm
-ROWS_PER_COLUMN = 400  # for a Hessian, until one from so few has predicted a step badly
+SLIGHT = 2e-9  # a last step, along which the quadratic model gives the loss without a pass over the rows
+ROWS_PER_COLUMN = 1000  # for a Hessian, until one from so few has predicted a step badly
 
 
 def descend(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver, breadth: float) -> Answer:
@@ -54,8 +55,8 @@ def descend(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver, b
         if not smooth:
             return Answer(x + step, duals, answer.gap, sum(part.value(x + step) for part in parts))
         expected, length = _squared(known, step), max(np.abs(step[part.columns]).max(initial=0) for part in parts)
-        if dear and not sharp and expected <= TOLERANCE and length <= 1e-3 and damping <= 1e-6:
-            loss = total_loss(parts, features) + float(gradient @ step) + expected / 2  # to spare a pass
+        if dear and not sharp and expected <= SLIGHT and length <= 1e-3 and damping <= 1e-6:
+            loss = total_loss(parts, features) + float(gradient @ step) + expected / 2
             return Answer(x + step, duals, answer.gap + expected, loss, curvature=known)
         gain = sum(part.value(x) - part.value(x + step) for part in sharp) - float(local.gradient(x + step / 2) @ step)
         line = (Model(parts, features, [SHARP] * len(parts), len(x)) if sharp else model).line(step)
