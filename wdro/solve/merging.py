@@ -22,6 +22,7 @@ from wdro.solve.parts import Part, is_dense, total_loss
 from wdro.solve.pilot import pilot
 
 TOLERANCE = 1e-10
+UNPILOTED = 400  # rows from which the dense method wins even from afar, if no cone needs a pilot's multipliers
 PILOTED = 3e6  # the work of a step on the doubtful rows, from which a pilot should first thin them
 
 
@@ -70,6 +71,8 @@ def _solve_rows(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solve
     if start.predicted and is_dense(conic, parts) and sum(len(part) * part.work for part in parts) > PILOTED:
         nearer = Guess(start.x, start.duals, [part.features(start.x) for part in parts], start.doubtful)
         return solve_merged(conic, parts, pilot(conic, parts, nearer, narrow=True), solver)
+    if start.duals is None and conic.is_linear and sum(map(len, parts)) > UNPILOTED:
+        start = Guess(start.x, 0 * conic.bound)
     own = solver.name is None and start.duals is not None and not conic.lattice.any() and is_dense(conic, parts)
     answer = solve_interior(conic, parts, start) if own else None
     return answer or solve_conic(_with_rows(conic, parts, start.x), solver)

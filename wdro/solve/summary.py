@@ -10,6 +10,7 @@ from scipy import sparse
 
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
+from wdro.distribution.ranks import histogram
 from wdro.losses.loss import Term
 
 GLIMPSE = 512  # rows that suffice for a median
@@ -48,7 +49,12 @@ class Summary:
         """The columns that a term reads, weighted by their probabilities."""
         if self._tables:
             return self._tables[term]
-        return self.samples.with_values(term.select(self.samples.values), self.samples.probabilities)
+        values, weights = term.select(self.samples.values), self.samples.probabilities
+        single = len(term.columns) == 1 and isinstance(values, np.ndarray)
+        if single and 2 * len(np.unique(term.select(self.glimpse))) < len(self.glimpse):  # as with whole demands
+            distinct, weights = histogram(values[:, 0], weights)
+            values = distinct[:, None]
+        return self.samples.with_values(values, weights)
 
     def far_rows(self, columns: Rows) -> tuple[Rows, Array]:
         """The rows so far out in some columns that they dominate their spread, and stand-ins nearer the centre."""
