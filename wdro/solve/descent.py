@@ -55,9 +55,10 @@ def descend(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver, b
         if not smooth:
             return Answer(x + step, duals, answer.gap, sum(part.value(x + step) for part in parts))
         expected, length = _squared(known, step), max(np.abs(step[part.columns]).max(initial=0) for part in parts)
-        if dear and not sharp and expected <= SLIGHT and length <= 1e-3 and damping <= 1e-6:
-            loss = total_loss(parts, features) + float(gradient @ step) + expected / 2
-            return Answer(x + step, duals, answer.gap + expected, loss, curvature=known)
+        if (dear or tips) and expected <= SLIGHT and length <= 1e-3 and damping <= 1e-6:
+            loss = total_loss(smooth, at) + float(gradient @ step) + expected / 2
+            loss += sum(part.value(x + step) for part in sharp)
+            return Answer(x + step, duals, answer.gap + expected, loss, curvature=None if sharp else known)
         gain = sum(part.value(x) - part.value(x + step) for part in sharp) - float(local.gradient(x + step / 2) @ step)
         line = (Model(parts, features, [SHARP] * len(parts), len(x)) if sharp else model).line(step)
         share = line.search(conic, x) if feasible else 1.0

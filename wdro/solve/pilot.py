@@ -15,7 +15,7 @@ from scipy import sparse
 
 from wdro.checks import Array
 from wdro.errors import SolverError, WdroError
-from wdro.losses.outer import Max
+from wdro.losses.outer import Euclidean, Max
 from wdro.solve.active import roughly
 from wdro.solve.backends import estimate
 from wdro.solve.conic import Conic, Guess
@@ -43,6 +43,8 @@ def pilot(conic: Conic, parts: Sequence[Part], near: Guess | None, narrow: bool)
         run.start_cold(20 if narrow else 2) if near is None else run.start_warm(near)
         if narrow and any(part.outer.bend < math.inf for part in parts):
             run.narrow_down()
+        elif narrow and all(isinstance(part.outer, Euclidean) and len(part) < 30 * len(part.columns) for part in parts):
+            run.find_tips()
     return Guess(run.x, run.duals, run.features, run.doubtful)
 
 
@@ -108,6 +110,19 @@ class _Pilot:
                 breadth *= 1 if narrowing else 3
             if narrowing and all(last for _, last in levels):
                 self.features = features if parts is self._parts else ()
+                return
+
+    def find_tips(self) -> None:
+        """A Euclidean loss fits some of a few rows exactly. Newton steps on the sharp loss would find them singly."""
+        features, self.features = [part.features(self.x) for part in self._parts], ()
+        while max(self._widths) > 3 * NARROWEST:
+            self._widths = [width / 8 for width in self._widths]
+            for _ in range(4):
+                self.x, features, settled = self._step(self._parts, features, self.x)
+                if settled:
+                    break
+            rows = zip(self._parts, features, self._widths, strict=True)
+            if all(part.outer.margin(own).min() > max(width, 0.01) for part, own, width in rows):
                 return
 
     def _hidden(self, parts: Sequence[Part], ends: list[Array], merged: Sequence[Part], local: list[Array]) -> float:
