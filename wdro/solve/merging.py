@@ -35,36 +35,24 @@ def solve_merged(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solv
     if not parts:
         return solve_conic(conic, solver)
     guessed = start.features or [part.features(start.x) for part in parts]
-    sizes = [
-        max(working_set_size(p), count) for p, count in zip(parts, start.doubtful or [0] * len(parts), strict=True)
-    ]
     graded = bool(conic.lattice.any())  # whole numbers take the solution away from the guess
-    groups = [
-        group_far_rows(_outer(part), features, int(min(breadth * size, len(part))), part.leverage, graded)
-        for part, features, size in zip(parts, guessed, sizes, strict=True)
+    groupings = [
+        _Grouping(part, features, int(min(breadth * max(working_set_size(part), doubtful), len(part))), graded)
+        for part, features, doubtful in zip(parts, guessed, start.doubtful or [0] * len(parts), strict=True)
     ]
     while True:
-        merged = [part.merged(group) for part, group in zip(parts, groups, strict=True)]
+        merged = [grouping.merged() for grouping in groupings]
         try:
             answer = _solve_rows(conic, merged, start, solver)
         except UnboundedError:
             if sum(map(len, merged)) == sum(map(len, parts)):
                 raise
             return solve_merged(conic, parts, start, solver, 8 * breadth)
-        x, excess, stalled = answer.x[: len(start.x)], 0.0, True
+        x = answer.x[: len(start.x)]
         found = [part.features(x) for part in parts]
-        for index, (part, means) in enumerate(zip(parts, merged, strict=True)):
-            strays, hidden = _strays(part, found[index], groups[index], means.features(x))
-            if len(strays):
-                excess, stalled = excess + float(hidden @ part.weights[strays]), False
-                crowded = len(strays) > 10 * sizes[index] and len(means) < 1.5 * sizes[index]
-                groups[index] = (
-                    _dealt(part, guessed[index], groups[index])
-                    if crowded
-                    else _split(part, found[index], groups[index], strays[np.argsort(hidden)], sizes[index])
-                )
-        if excess <= TOLERANCE + sum(part.noise for part in parts) or stalled or solver.expired:
-            return Answer(x, answer.duals[: len(conic.bound)], answer.gap + excess, total_loss(parts, found), found)
+        hidden = sum(g.split(own, few.features(x)) for g, own, few in zip(groupings, found, merged, strict=True))
+        if not hidden > TOLERANCE + sum(part.noise for part in parts) or solver.expired:
+            return Answer(x, answer.duals[: len(conic.bound)], answer.gap + hidden, total_loss(parts, found), found)
 
 
 def _solve_rows(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver) -> Answer:
@@ -83,33 +71,41 @@ def _outer(part: Part) -> Max:
     return part.outer
 
 
-def _strays(part: Part, features: Array, groups: Rows, merged: Array) -> tuple[Rows, Array]:
-    """The rows that are on another piece than their group's mean, and the loss that this hides for each."""
-    outer, sizes = _outer(part), np.bincount(groups)
-    assumed = np.zeros(len(sizes), dtype=np.intp)
-    assumed[1:][sizes[1:] > 0] = outer.active(merged)[sizes[0] :]
-    active = outer.active(features)
-    strays = np.flatnonzero(active != assumed[groups])
-    strays = strays[sizes[groups[strays]] * groups[strays] > groups[strays]]
-    return strays, np.einsum(
-        "im,mi->i", outer.pieces[active[strays]] - outer.pieces[assumed[groups[strays]]], features[:, strays]
-    )
+class _Grouping:
+    """One part's groups, which only ever split. At first, `size` rows are on their own."""
 
+    def __init__(self, part: Part, guessed: Array, size: int, graded: bool) -> None:
+        self._part, self._outer, self._guessed, self._size = part, _outer(part), guessed, size
+        self._groups, self._fresh = group_far_rows(self._outer, guessed, size, part.leverage, graded), True
 
-def _split(part: Part, features: Array, groups: Rows, strays: Rows, alone: int) -> Rows:
-    """Leave the first few strays on their own, and group the others anew by their piece."""
-    keys = groups[strays] * len(part.pieces) + _outer(part).active(features[:, strays])
-    finer = groups.copy()
-    finer[strays] = groups.max() + 1 + np.unique(keys, return_inverse=True)[1]
-    finer[strays[:alone]] = 0
-    return finer
+    def merged(self) -> Part:
+        return self._part.merged(self._groups)
 
+    def split(self, features: Array, merged: Array) -> float:
+        """Part the rows from any group whose mean is on another piece, and return the loss that they hid."""
+        groups, outer, counts = self._groups, self._outer, np.bincount(self._groups)
+        assumed = np.zeros(len(counts), dtype=np.intp)
+        assumed[1:][counts[1:] > 0] = outer.active(merged)[counts[0] :]
+        active = outer.active(features)
+        strays = np.flatnonzero((active != assumed[groups]) & (groups > 0))
+        if not len(strays := strays[counts[groups[strays]] > 1]):
+            return 0.0
+        rises = outer.pieces[active[strays]] - outer.pieces[assumed[groups[strays]]]
+        hidden = np.einsum("im,mi->i", rises, features[:, strays])
+        if self._fresh and len(strays) > 10 * self._size:
+            self._groups = self._dealt()
+        else:
+            keys, self._groups = groups[strays] * len(outer.pieces) + active[strays], groups.copy()
+            self._groups[strays] = len(counts) + np.unique(keys, return_inverse=True)[1]
+            self._groups[strays[np.argsort(hidden)[: self._size]]] = 0
+        self._fresh = False
+        return float(hidden @ self._part.weights[strays])
 
-def _dealt(part: Part, features: Array, groups: Rows) -> Rows:
-    """So many rows share a kink that a few cannot hold the solution. Many large groups, dealt out in turn, can."""
-    margins, size = _outer(part).margin(features), working_set_size(part)
-    near = (groups > 0) & (margins <= 10 * np.quantile(margins, 0.25))
-    return np.asarray(groups * (size + 1) + near * (1 + np.arange(len(part)) % size))
+    def _dealt(self) -> Rows:
+        """So many rows share a kink that a few cannot hold the solution. Many large groups, dealt out in turn, can."""
+        margins, size = self._outer.margin(self._guessed), working_set_size(self._part)
+        near = (self._groups > 0) & (margins <= 10 * np.quantile(margins, 0.25))
+        return np.asarray(self._groups * (size + 1) + near * (1 + np.arange(len(margins)) % size))
 
 
 def _with_rows(conic: Conic, parts: Sequence[Part], guess: Array) -> Conic:

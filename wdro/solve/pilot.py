@@ -40,7 +40,10 @@ def pilot(conic: Conic, parts: Sequence[Part], near: Guess | None, narrow: bool)
     """
     run = _Pilot(conic, parts)
     with contextlib.suppress(WdroError):  # the exact solve will meet the same trouble, and name it
-        run.start_cold(20 if narrow else 2) if near is None else run.start_warm(near)
+        if near is None:
+            run.start_cold(steps=20 if narrow else 2)
+        else:
+            run.start_warm(near)
         if narrow and any(part.outer.bend < math.inf for part in parts):
             run.narrow_down()
         elif narrow and all(isinstance(part.outer, Euclidean) and len(part) < 30 * len(part.columns) for part in parts):
@@ -69,7 +72,7 @@ class _Pilot:
                 break
 
     def start_warm(self, near: Guess) -> None:
-        """Meet the constraints with the least change to the entries that the rows read."""
+        """Without multipliers, meet the constraints with the least change to the entries that the rows read."""
         self.x, self.duals, self.features, *_ = near
         if near.duals is None:
             stiffness = np.zeros(len(self.x))
@@ -79,9 +82,7 @@ class _Pilot:
         self.features = self.features or [part.features(self.x) for part in self._parts]
         margins = [part.outer.margin(f) for part, f in zip(self._parts, self.features, strict=True)]
         bands = near.doubtful or [4 * self._last_band(part) + len(part) // 8 for part in self._parts]
-        self._widths = [
-            _smallest(each, min(band, max(len(each) - 10, 0))) for each, band in zip(margins, bands, strict=True)
-        ]
+        self._widths = [_smallest(m, min(band, len(m) - 10)) for m, band in zip(margins, bands, strict=True)]
 
     def narrow_down(self) -> None:
         parts, breadth, narrowing = self._parts, 1, True
@@ -140,14 +141,14 @@ class _Pilot:
             return part, True
         margins, least = part.outer.margin(features), self._last_band(part)
         inside = margins[margins <= self._widths[index]]
-        band, tied = len(inside), len(np.unique(inside[: 8 * least])) <= least  # no width parts rows that are alike
+        band = len(inside)
+        tied = len(np.unique(inside[: 8 * least])) <= min(least, band / 2)  # no width parts rows that are alike
         crowded = self._widths[index] <= NARROWEST and band > len(part) / 20
         if narrowing and not crowded:
             self._widths[index] = min(self._widths[index], _smallest(margins, max(band // 4, least)))
         last = band <= (4 if narrowing else 1.5) * least or tied or crowded
-        self.doubtful[index] = int(3 * math.sqrt(min(max(band // 4, least), band) * len(part.columns))) * (
-            self._dense and not (tied or crowded)
-        )
+        narrowed = min(max(band // 4, least), band) if self._dense and not (tied or crowded) else 0
+        self.doubtful[index] = int(3 * math.sqrt(narrowed * len(part.columns)))
         kept = breadth * (band // 2 + int(4 * math.sqrt(band * len(part.columns))) + 50)
         if isinstance(part.outer, Max) and kept < len(part) / 5:
             return part.merged(group_far_rows(part.outer, features, kept, part.leverage)), last
@@ -158,7 +159,7 @@ class _Pilot:
     ) -> tuple[Array, list[Array], bool]:
         """Take a Newton step, and say whether it was small beside the band.
 
-        The start need not be feasible; the end of a whole step is, and so is every point between two such ends.
+        From a start that is far from `feasible`, the step is whole, since its end is feasible or nearly so.
         """
         model = Model(parts, features, self._widths, len(x))
         program = self._conic.plus(model.gradient(), model.hessian(DAMPING, ROWS_PER_COLUMN), x)
@@ -192,5 +193,5 @@ def _half_width(margins: Array) -> float:
 
 
 def _smallest(values: Array, rank: int) -> float:
-    rank = min(rank, len(values) - 1)
+    rank = min(max(rank, 0), len(values) - 1)
     return max(float(np.partition(values, rank)[rank]), NARROWEST / 1000)

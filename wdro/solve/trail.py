@@ -52,14 +52,12 @@ class Trail:
         x, duals = point[: len(last.x)], point[len(last.x) :] * frame.row_scales / frame.unit
         if count == 1:
             return frame, Guess(x, duals, last.features, curvature=last.curvature)
-        if not kinked or not last.features:
+        if not (kinked and last.features and attempts[1].answer.features):
             return frame, Guess(x, duals, curvature=last.curvature, predicted=True)
-        features = [
-            now + leap * (now - then) for now, then in zip(last.features, attempts[1].answer.features, strict=True)
-        ]
-        return frame, Guess(
-            x, duals, features, list(map(_doubtful, frame.parts, last.features, features)), predicted=True
-        )
+        before = attempts[1].answer.features
+        features = [now + leap * (now - then) for now, then in zip(last.features, before, strict=True)]
+        doubtful = list(map(_doubtful, frame.parts, last.features, features))
+        return frame, Guess(x, duals, features, doubtful, predicted=True)
 
 
 def _extrapolated(places: Array, points: Array, size: int) -> Array:
