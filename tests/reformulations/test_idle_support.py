@@ -63,6 +63,8 @@ def test_the_answer_is_that_of_the_whole_dual(seed):
     problem = random_problem(seed)
     result = problem.solve()
     assert result.value == pytest.approx(optimum(problem.to_cvxpy()), rel=2e-7, abs=2e-7)
+    worst = result.worst_case_distribution()
+    assert worst.value == pytest.approx(result.value, rel=1e-6, abs=1e-6)
 
 
 @pytest.mark.parametrize(("order", "kind"), list(itertools.product([1, 2, np.inf], ["box", "polyhedron", "ellipsoid"])))
@@ -110,6 +112,9 @@ def test_an_idle_support_has_no_size_limit(monkeypatch):
     ball = wdro.WassersteinBall(rows, 0.1, support=wdro.Ellipsoid(np.zeros(3), radius=9))
     wide, free = (wdro.Problem(losses.regression(coef), each).solve() for each in (ball, ball.but(support=None)))
     assert wide.value == pytest.approx(free.value, rel=1e-9)
+    touching = ball.but(support=support_around(rows, "ellipsoid", 0, None))
+    result = wdro.Problem(losses.regression(coef), touching.but(radius=0.2)).solve()
+    assert result.worst_case_distribution().value == pytest.approx(result.value, rel=1e-7)
     unreached = losses.max_affine(np.array([[0, 0, 0], [1.0, 0, 0]]), [0, -8]) + cp.sum_squares(coef)
     with pytest.raises(wdro.UnsupportedError, match="multiplier for each row"):
         wdro.Problem(unreached, ball).solve()

@@ -22,7 +22,16 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.loss import Term
 from wdro.reformulations.base import Minimize, Program, rewritten
-from wdro.reformulations.pieces import IF_IDLE, Budget, baseline, blocks, has_pieces, is_roomy, moves_by_column
+from wdro.reformulations.pieces import (
+    IF_IDLE,
+    Budget,
+    baseline,
+    blocks,
+    clearance,
+    has_pieces,
+    is_roomy,
+    moves_by_column,
+)
 from wdro.reformulations.plans import Plan
 from wdro.reformulations.responses import ByResponses
 
@@ -60,10 +69,23 @@ class RowMultipliers(ByResponses):
             loss.on_lifted(still.points)
         ):
             return still  # the slopes are rounding errors, and so would be the moves read from the multipliers
+        if ball.order == 1 and (plan := _along_steepest_ray(loss, ball, still)):
+            return plan
         program, (rows,) = _build(loss, ball, traced=True)
         values = minimize(program).values
         masses, efforts = (evaluate(c.dual_variables[0], values) for c in (rows.cover, *rows.balance))
         return _recover(loss, ball, masses.reshape(-1, len(ball.center)), efforts)
+
+
+def _along_steepest_ray(loss: Loss, ball: WassersteinBall, still: Plan) -> Plan | None:
+    """At order 1, the rows that gain at the steepest rate spend the radius in proportion to their room, if they can."""
+    (slope, direction), columns = steepest_move(loss, ball.metric), np.arange(loss.dim)
+    way = np.linalg.lstsq(ball.metric.rates(np.eye(loss.dim), columns), direction, rcond=0)[0]
+    room = np.minimum(clearance(loss, ball, still.points, columns, way, 0 * way), ball.size / still.weights.min())
+    gains = loss.on_lifted(still.points + np.outer(room, direction)) - loss.on_lifted(still.points)
+    room *= gains >= (1 - 1e-9) * slope * room
+    total = still.weights @ room
+    return still.moved(np.outer(room * ball.size / total, direction)) if total > ball.size else None
 
 
 def forces(loss: Loss, ball: WassersteinBall) -> int:
