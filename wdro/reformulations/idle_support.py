@@ -28,11 +28,11 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, generic_values
 from wdro.reformulations.base import Minimize, Optimum, Program, Reformulation, rewritten
 from wdro.reformulations.box_faces import BoxFaces
-from wdro.reformulations.cutting_planes import MANY_FORCES, CuttingPlanes
+from wdro.reformulations.cutting_planes import CuttingPlanes
 from wdro.reformulations.lipschitz_penalty import LipschitzPenalty
 from wdro.reformulations.pieces import Budget, blocks, clearance, glimpse, is_roomy
 from wdro.reformulations.row_means import term_mean
-from wdro.reformulations.row_multipliers import MAX_FORCES, RowMultipliers, multipliers
+from wdro.reformulations.row_multipliers import MAX_FORCES, RowMultipliers, forces, multipliers
 from wdro.reformulations.shifted_pieces import ShiftedPieces, shifted
 
 SPARE = 1.01  # the room that is asked for, over the room that is needed
@@ -56,17 +56,22 @@ def without_idle_support(dual: Reformulation, loss: Loss, ball: WassersteinBall,
 
 
 def _by_rounds(dual: Reformulation, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum | None:
+    if isinstance(dual, CuttingPlanes) and dual.applies(loss, ball.but(support=None)):
+        return None  # it would take as long without the support
     programs = _Programs(loss, ball)
-    optimum, sizes = programs.without_support(minimize), np.array([block.slope.size for block in programs.blocks])
-    held, total = np.zeros((len(sizes), len(ball.center)), dtype=bool), len(ball.center) * sizes.sum()
-    affordable = min(total / 2, max(MANY_FORCES / 5, total / 300) if isinstance(dual, CuttingPlanes) else MAX_FORCES)
+    optimum, pieces = programs.without_support(minimize), np.array([block.offset.size for block in programs.blocks])
+    held, pairs = np.zeros((len(pieces), len(ball.center)), dtype=bool), len(ball.center) * pieces.sum()
+    if isinstance(dual, CuttingPlanes):  # the pairs of a row and a piece whose multipliers cost less than `dual`
+        affordable = max(300, pairs / 1000)
+    else:
+        affordable = pairs * min(1 / 3, MAX_FORCES / forces(loss, ball))
     for count in range(ROUNDS + 1):
         if not (moves := _Moves(loss, ball, optimum)).are_known():
             break
         if not (moves.cramped(SPARE) & ~held).any():
             return optimum
         held |= moves.cramped(AMPLE + count / 4)
-        if count == ROUNDS or sizes @ held.sum(axis=1) > affordable:
+        if count == ROUNDS or pieces @ held.sum(axis=1) > affordable:
             break
         optimum = programs.holding(held, minimize)
     return None
