@@ -145,3 +145,22 @@ def test_holding_nothing_puts_every_row_on_the_kink(merging, monkeypatch):
     shares, ball = cp.Variable(4, nonneg=True), wdro.WassersteinBall(RETURNS, 0.001)
     cost = losses.linear(-shares) + wdro.worst_case_cvar(losses.linear(-shares), ball, 0.05)
     np.testing.assert_allclose(wdro.Problem(cost, ball).solve()[shares], 0, atol=1e-9)
+
+
+def test_a_kink_that_no_decision_moves(merging):
+    shares, risk, problem = portfolio(RETURNS, 0.5)
+    both = losses.max_affine(np.eye(4)[:2], shares[0])
+    limit = wdro.worst_case_expectation(both, problem.ball) <= RETURNS[:, :2].max(axis=1).mean() + 0.001 + 0.25
+    result = wdro.Problem(problem.loss, problem.ball, [risk, limit]).solve()
+    capped = wdro.Problem(problem.loss, problem.ball, [risk, shares[0] <= 0.25]).solve()
+    assert result.value == pytest.approx(capped.value, rel=1e-7)
+
+
+@pytest.mark.parametrize(("offset", "lowest"), [(0, 0), (1e6, 0), (0, -1e12)])
+def test_an_offset_or_a_far_row_leaves_a_service_level_as_it_is(offset, lowest, merging):
+    """The mean shortage of demands 1 to 2,000, at a stock of 1,900, is 5,050 / 2,000."""
+    stock, demand = cp.Variable(), np.arange(1.0, 2001) + offset
+    demand[0] += lowest
+    short = wdro.worst_case_expectation(losses.newsvendor(stock, 0, 1), wdro.WassersteinBall(demand, 0.5))
+    cost = losses.newsvendor(stock, 1, 0), wdro.WassersteinBall(demand[1:], 0)
+    assert wdro.Problem(*cost, [short <= 5050 / 2000 + 0.5]).solve()[stock] - offset == pytest.approx(1900, abs=1e-5)

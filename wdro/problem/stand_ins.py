@@ -53,20 +53,31 @@ class StandIn:
     def by_newton(self, values: Values) -> cp.Expression:
         """The mean's tangent at a point, and the curvature that the rows nearest a kink give it."""
         at, features, self._before = self._look(values)
-        outer, rows, margins = self._outer, self._rows, self._outer.margin(features)
+        tangent = (self._outer.pieces.T[:, self._before] * self._rows.weights) @ self._rows.values
+        if not self.width:
+            return tangent.ravel() @ self._flat
+        factors, unit = self._curvature(features)
+        root = np.linalg.qr(np.vstack([factors, self._damping(features)]), mode="r") / np.sqrt(2 * unit)
+        return tangent.ravel() @ self._flat + unit * cp.sum_squares(root @ (self._flat - at)[self._varying])
+
+    def _curvature(self, features: Array) -> tuple[Array, float]:
+        """Factors of the Hessian in the varying coefficients, from a band of rows, and the loss that lies in it."""
+        rows, margins = self._rows, self._outer.margin(features)
         count = min(len(rows) // 30 + self._freedom, 100 * self._freedom + 500, len(rows) - 1)
-        width = max(np.partition(margins, count)[count], 1e-3 * self._typical_margin(features)) or 1.0
-        band = np.flatnonzero(margins <= width)
+        edge = max(np.partition(margins, count)[count], 1e-3 * self._typical_margin(features)) or 1.0
+        band = np.flatnonzero(margins <= edge)
         band = band[:: (stride := 1 + len(band) // (2 * count + 1))]
         masses, (feature, column) = stride * rows.weights[band], np.divmod(self._varying, rows.dim)
-        factors, unit = outer.curvature(features[:, band], width)[0] * np.sqrt(masses), width * masses.sum()
-        curved, typical = factors[feature].T * rows.dense(band)[:, column], self._typical_margin(features) or width
-        some = glimpse(rows)[:: 1 + len(features) // 8, column]  # any move of any feature costs a little
-        damped = (feature == np.arange(len(features))[:, None, None]) * some
-        damped = damped.reshape(-1, self.width) * np.sqrt(DAMPING * rows.total / (damped[..., 0].size * typical))
-        root = np.linalg.qr(np.vstack([curved, damped]), mode="r") / np.sqrt(2 * unit)
-        tangent = (outer.pieces.T[:, self._before] * rows.weights) @ rows.values
-        return tangent.ravel() @ self._flat + unit * cp.sum_squares(root @ (self._flat - at)[self._varying])
+        factors = self._outer.curvature(features[:, band], edge)[0] * np.sqrt(masses)
+        return factors[feature].T * rows.dense(band)[:, column], edge * masses.sum()
+
+    def _damping(self, features: Array) -> Array:
+        """More factors, by which any move of any feature costs a little: some kinks have no row near them."""
+        feature, column = np.divmod(self._varying, self._rows.dim)
+        some = glimpse(self._rows)[:: 1 + len(features) // 8, column]
+        factors = ((feature == np.arange(len(features))[:, None, None]) * some).reshape(-1, self.width)
+        stiffness = DAMPING * self._rows.total / (len(factors) * (self._typical_margin(features) or 1.0))
+        return np.asarray(factors * np.sqrt(stiffness))
 
     def is_settled(self, model: cp.Expression, values: Values) -> bool:
         """Whether Newton's model is slack, or took so few rows across a kink that those kept apart will do."""

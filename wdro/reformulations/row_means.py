@@ -72,7 +72,8 @@ def term_mean(term: Term, lifted: Samples) -> cp.Expression:
     rows = own.joined(own.with_values(np.ones((len(own), 1))))
     if len(pieces) > 2:
         return RowMean(pieces @ table, rows).expression()
-    linear, step = pieces[-1] @ table @ rows.mean, pieces[0] - pieces[-1]
+    pieces = pieces[np.argsort(np.abs(pieces).sum(axis=1))]  # a far row on a flat piece then cancels nothing
+    linear, step = pieces[0] @ table @ rows.mean, pieces[-1] - pieces[0]
     if not (size := np.abs(step).max()):
         return linear
     return linear + RowMean(step / size @ table, rows.reweighted(size * rows.weights)).expression()
