@@ -87,7 +87,8 @@ class _Point:
     def __init__(self, conic: Conic, rows: _Rows, start: Guess) -> None:
         assert conic.boundary is not None
         assert start.duals is not None
-        self._conic, self._boundary, self._rows, self._x = conic, conic.boundary, rows, start.x
+        self._conic, self._boundary, self._rows = conic, conic.boundary, rows
+        self._x = self._start = start.x
         self._tangent, multipliers = conic.boundary.at(start.x), conic.boundary.multipliers(start.duals)
         first, margins = conic.boundary.equations, rows.margins * rows.weights
         self._free, self._count = multipliers[:first], len(multipliers) - first
@@ -100,7 +101,8 @@ class _Point:
 
     def audited(self) -> Answer | None:
         breach, gap = audit_tangent(self._conic, self._gradient, self._x, self._tangent, self._multipliers)
-        gap += float(np.dot(*self._pairs[:, self._count :]))
+        shortfalls = self._rows.shortfalls - self._rows.changes(self._x - self._start)  # the slacks may have drifted
+        gap += float(np.vdot(shortfalls - shortfalls.min(axis=0), self._by_piece(self._pairs[1])))
         if not (breach <= BREACH / 100 and gap <= ENOUGH and np.abs(self._x).max() < ADRIFT):
             return None
         return Answer(self._x, self._boundary.duals(self._tangent, self._multipliers), gap)
@@ -109,10 +111,12 @@ class _Point:
         """Aim at the optimum, to see how far the level can fall, and then step toward that level."""
         pairs, system = self._pairs, self._system()
         _, aim = system(-pairs[1])
-        ahead = pairs - aim / (aim / pairs).min(axis=1, keepdims=True, initial=-1)
+        reach = -1 / (aim / pairs).min(axis=1, keepdims=True, initial=-1)
+        ahead = pairs + reach * aim
         reached = ahead[0] @ ahead[1] / self.complementarity
         level = reached**3 * self.complementarity / pairs.shape[1]
-        step, change = system((level - aim[0] * aim[1]) / pairs[0] - pairs[1])
+        bend = min(1, 3 * reach.min()) * aim[0] * aim[1]  # of an aim that is blocked at once, it would throw the step
+        step, change = system((level - bend) / pairs[0] - pairs[1])
         caution = 1 - min(max(reached, 1e-4), 0.02)
         share = -caution / (change / pairs).min(initial=-caution)
         self._x, self._free = self._x + share * step[: len(self._x)], self._free + share * step[len(self._x) :]
