@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -21,21 +22,32 @@ from wdro.losses import Loss
 from wdro.losses.expressions import Values, substituted
 from wdro.losses.joining import stacked_slopes
 from wdro.losses.loss import Term
+from wdro.problem.merged_means import loosened
 from wdro.problem.model import Model
 from wdro.solve import Solver, row_length_bounds
 
 EVERY_RIVAL = "the best possible decision"
 
 
+@dataclass
+class Setting:
+    """What the results along a path share, with the rivals' constants once one of them has found these."""
+
+    constraints: Sequence[cp.Constraint]
+    solver: Solver
+    over_feasible_set: float | None = None
+    of_best_fit: float | None = None
+
+
 class Guarantee:
     """Lazy, because the rivals' Lipschitz constant can take another solve."""
 
-    def __init__(self, model: Model, constraints: Sequence[cp.Constraint], solver: str | None, values: Values) -> None:
-        self._model, self._constraints, self._solver, self._values = model, constraints, solver, values
+    def __init__(self, model: Model, setting: Setting, values: Values) -> None:
+        self._model, self._setting, self._values = model, setting, values
 
     def __getstate__(self) -> dict[str, Any]:
         """cvxpy's ids mean nothing in another process, so the last solve with them comes first."""
-        return vars(self) | {"_default_rivals": self._default_rivals, "_constraints": ()}
+        return vars(self) | {"_default_rivals": self._default_rivals, "_setting": None}
 
     def certificate(
         self, value: float, gap: float, lipschitz: float | None, confidence: float, tails: str | float | None
@@ -63,10 +75,16 @@ class Guarantee:
             return NO_RIVALS
         if self._model.loss.has_constant_slopes:
             return self._rivals(self._lipschitz(self._frozen), "proved", EVERY_RIVAL)
-        loss, constraints = self._as_solved()
-        if (bound := self._over_feasible_set(loss, constraints)) < math.inf:
-            return self._rivals(bound, "proved", EVERY_RIVAL)
-        bound = max(self._lipschitz(self._frozen), self._of_best_fit(loss, constraints))
+        (loss, constraints), setting = self._as_solved(), self._setting
+        if setting.over_feasible_set is None:
+            setting.over_feasible_set = self._over_feasible_set(loss, constraints)
+        if setting.over_feasible_set < math.inf:
+            return self._rivals(setting.over_feasible_set, "proved", EVERY_RIVAL)
+        bound = self._lipschitz(self._frozen)
+        if self._model.ball.size:  # or else this decision is the best fit
+            if setting.of_best_fit is None:
+                setting.of_best_fit = self._of_best_fit(loss, constraints)
+            bound = max(bound, setting.of_best_fit)
         return self._rivals(bound, "estimated", "any rival that is no steeper than the best fit to the kept rows")
 
     def _stated_rivals(self, lipschitz: float) -> Rivals:
@@ -92,7 +110,7 @@ class Guarantee:
 
     def _as_solved(self) -> tuple[Loss, Sequence[cp.Constraint]]:
         """The loss and the constraints, with their parameters at the values that they had."""
-        loss, constraints = self._model.loss, self._constraints
+        loss, constraints = self._model.loss, self._setting.constraints
         leaves = [*loss.expressions(), *constraints]
         fixed = {parameter.id: self._values[parameter.id] for leaf in leaves for parameter in leaf.parameters()}
         if not fixed:
@@ -100,12 +118,10 @@ class Guarantee:
         return loss.mapped(lambda part: substituted(part, fixed)), [substituted(each, fixed) for each in constraints]
 
     def _of_best_fit(self, loss: Loss, constraints: Sequence[cp.Constraint]) -> float:
-        """The Lipschitz constant of the decision at radius zero, or zero if that is this decision or there is none."""
-        if not self._model.ball.size:
-            return 0.0
+        """The Lipschitz constant of the decision at radius zero, or zero if there is none."""
         try:
             model = self._model if loss is self._model.loss else Model(loss, self._model.ball)
-            best = model.at_radius(0.0).optimize(constraints, Solver(self._solver), near=self._values)
+            best = model.at_radius(0.0).optimize(constraints, Solver(self._setting.solver.name), near=self._values)
         except (UnboundedError, SolverError):  # as for a logistic loss on classes that a plane separates
             return 0.0
         return self._lipschitz(loss.at({**self._values, **best.values}))
@@ -116,7 +132,7 @@ class Guarantee:
         slope, columns = stacked_slopes([term for part in parts for term in part])
         if not len(metric.coordinates(columns)):
             return 0.0
-        lengths = iter(row_length_bounds(metric.rates(slope, columns), constraints))
+        lengths = iter(row_length_bounds(metric.rates(slope, columns), list(map(loosened, constraints))))
 
         def bound(term: Term) -> float:
             own = np.array([next(lengths) for _ in range(term.offset.size)])

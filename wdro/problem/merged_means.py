@@ -21,7 +21,7 @@ from wdro.errors import InfeasibleError, SolverError, UnboundedError, WdroError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, evaluate, substituted
 from wdro.losses.outer import Max
-from wdro.problem.stand_ins import StandIn, subsample
+from wdro.problem.stand_ins import StandIn, by_direction, subsample
 from wdro.reformulations.row_means import RowMean, holds_rows, term_mean
 from wdro.solve import Solution, Solver, Summary, Trail, minimize
 from wdro.solve.backends import DEFAULT
@@ -60,6 +60,17 @@ class MergingMinimizer:
         solution = minimize(loss, constraints, summary, guide=guide, solver=solver, near=near, trail=self._trail)
         self._values |= solution.primal
         return solution
+
+
+def loosened(constraint: cp.Constraint) -> cp.Constraint:
+    """The constraint on a few merged rows. It admits every decision that it did, and some more."""
+    coarse, waiting = {}, [constraint]
+    while waiting:
+        if (mean := RowMean.read(item := waiting.pop())) is None:
+            waiting += [part for each in item.args for part in (each if isinstance(each, list) else [each])]
+        elif len(mean.rows) >= MANY_ROWS:
+            coarse[id(item)] = replace(mean, rows=by_direction(mean.rows)).expression()
+    return constraint.tree_copy(coarse) if coarse else constraint
 
 
 class _Relaxation:

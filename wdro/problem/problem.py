@@ -11,6 +11,7 @@ from wdro import checks
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
 from wdro.problem.chance import ChanceConstraint
+from wdro.problem.guarantee import Setting
 from wdro.problem.model import Model, flattened
 from wdro.problem.path import along
 from wdro.problem.result import Result
@@ -66,11 +67,11 @@ class Problem:
         WdroError
             If the problem is infeasible or unbounded, or no answer passes the check.
         """
-        chosen, finish = Solver.read(solver, time_limit), self._finisher()
-        return finish(self._model, self._model.optimize(self.constraints, chosen), chosen)
+        finish = self._finisher(chosen := Solver.read(solver, time_limit))
+        return finish(self._model, self._model.optimize(self.constraints, chosen))
 
     def path(self, radii: Iterable[float], solver: str | None = None) -> list[Result]:
-        """Solve at several radii, each from the solution at the one below it.
+        """Solve at several radii, in far less time than apart: each solution is predicted from those below it.
 
         The results come in the order of `radii`, and the variables are left at the solution for the largest.
 
@@ -81,12 +82,13 @@ class Problem:
         >>> [round(result.value, 6) for result in problem.path([0, 1, 2])]
         [10.0, 14.0, 18.0]
         """
-        radii, chosen, finish = [checks.number(r, "each radius") for r in radii], Solver.read(solver), self._finisher()
+        radii = [checks.number(radius, "each radius") for radius in radii]
+        finish = self._finisher(chosen := Solver.read(solver))
         solved = along(self._model, sorted(set(radii)), self.constraints, chosen)
-        results = {model.ball.size: finish(model, optimum, chosen) for model, optimum in solved}
+        results = {model.ball.size: finish(model, optimum) for model, optimum in solved}
         return [results[radius] for radius in radii]
 
-    def _finisher(self) -> Callable[[Model, Optimum, Solver], Result]:
+    def _finisher(self, solver: Solver) -> Callable[[Model, Optimum], Result]:
         """Check the parameters, and return what stores an optimum in the variables and in a result."""
         leaves, parameters = [*self.loss.expressions(), *self.constraints], {}
         for parameter in (parameter for leaf in leaves for parameter in leaf.parameters()):
@@ -95,12 +97,13 @@ class Problem:
             parameters[parameter.id] = parameter.value.copy() if parameter.ndim else parameter.value
         variables = {variable.id: variable for leaf in leaves for variable in leaf.variables()}
         variables |= {dual.id: dual for constraint in self.constraints for dual in constraint.dual_variables}
+        setting = Setting(self.constraints, solver)
 
-        def finish(model: Model, optimum: Optimum, solver: Solver) -> Result:
+        def finish(model: Model, optimum: Optimum) -> Result:
             values = {key: optimum.values[key] for key in variables if key in optimum.values}
             for key, value in values.items():
                 variables[key].save_value(value.copy())
-            return Result.of(model, self.constraints, solver.name, optimum, parameters | values)
+            return Result.of(model, setting, optimum, parameters | values)
 
         return finish
 

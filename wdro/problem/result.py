@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +15,7 @@ from wdro.checks import Array
 from wdro.display import card
 from wdro.losses.expressions import evaluate
 from wdro.problem.fixed_decision import WorstCase, distribution, worst_case_at
-from wdro.problem.guarantee import Guarantee
+from wdro.problem.guarantee import Guarantee, Setting
 from wdro.problem.model import CONFIDENCE, Model
 from wdro.reformulations.base import Optimum
 
@@ -52,11 +51,9 @@ class Result:
     _guarantee: Guarantee = field(repr=False)
 
     @staticmethod
-    def of(
-        model: Model, constraints: Sequence[cp.Constraint], solver: str | None, optimum: Optimum, values: dict[int, Any]
-    ) -> Result:
+    def of(model: Model, setting: Setting, optimum: Optimum, values: dict[int, Any]) -> Result:
         figures = (float(optimum.value), float(optimum.gap), model.ball.size, optimum.price, model.reformulation.name)
-        return Result(*figures, bool(optimum.exact), values, model, Guarantee(model, constraints, solver, values))
+        return Result(*figures, bool(optimum.exact), values, model, Guarantee(model, setting, values))
 
     @property
     def lower_bound(self) -> float:

@@ -15,6 +15,7 @@ from wdro.reformulations.pieces import glimpse
 from wdro.reformulations.row_means import RowMean
 from wdro.solve.groups import Merger, group_far_rows
 from wdro.solve.merging import TOLERANCE
+from wdro.solve.scaling import reciprocal
 
 DAMPING = 1e-3
 
@@ -143,3 +144,16 @@ def subsample(rows: Samples, freedom: int) -> Samples:
     """A fixed random choice of rows, enough for a first fit of some variables, with the same total weight."""
     few = rows.take(np.random.default_rng(0).choice(len(rows), min(len(rows), 200 + 8 * freedom), replace=False))
     return few.reweighted(few.probabilities * rows.total)
+
+
+def by_direction(rows: Samples) -> Samples:
+    """Merge the rows that are farthest out in the same column, on the same side, and by about as much."""
+    some = glimpse(rows)
+    centre, scales = some.mean(axis=0), reciprocal(some.std(axis=0))
+
+    def groups(block: Array) -> Array:
+        standard = (block - centre) * scales
+        both = np.hstack([standard, -standard])
+        return np.asarray(1 + 4 * both.argmax(axis=1) + np.minimum(both.max(axis=1), 3).astype(np.intp))
+
+    return Merger(rows).merged(rows.map_rows(groups).astype(np.intp))

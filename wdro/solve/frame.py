@@ -48,6 +48,7 @@ class Attempt:
     duals: Array
     objective: float
     gap: float
+    margin: float
     frame: Frame
     answer: Answer  # the same in the frame's units
 
@@ -66,7 +67,8 @@ class Geometry:
         self._shear, self.start, self._response = sensitivity.shear, sensitivity.start, sensitivity.response
         self._shear_transposed = self._shear.T
         self._read_constraints()
-        self.first_unit = self.margin(self.start) or self.margin(self.start, nudged=True) or self.margin(0 * self.start)
+        still, nudged = self.margin(self.start), self.margin(self.start, nudged=True)
+        self.first_unit = (still if still > 1e-10 * nudged else nudged) or self.margin(0 * self.start)
 
     def fits(self, conic: Conic, terms: Sequence[Reading], summary: Summary) -> bool:
         """Whether another program has the same shape, and the same terms on the same rows."""

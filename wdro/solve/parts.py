@@ -13,13 +13,10 @@ from scipy import sparse
 
 from wdro.checks import Array, Rows
 from wdro.distribution import BLOCK_CELLS, Samples
-from wdro.distribution.passes import slices, summed
 from wdro.losses.loss import Term
 from wdro.losses.outer import Max, Outer
 from wdro.solve.conic import Conic
 from wdro.solve.groups import Merger, leverage
-
-LONG = 2**21  # cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +102,8 @@ class Part:
 
     def pull_back(self, gradient: Array) -> Array:
         """The gradient in x[columns], from that in each row's features."""
-        weighted, values = gradient * self.weights, self.rows.values
-        sums = (
-            summed(lambda rows: weighted[:, rows] @ values[rows], self._blocks) if self._blocks else weighted @ values
-        )
-        moments = np.concatenate([sums, weighted.sum(axis=1, keepdims=True)], axis=1)
+        weighted = gradient * self.weights
+        moments = np.concatenate([weighted @ self.rows.values, weighted.sum(axis=1, keepdims=True)], axis=1)
         return np.asarray(moments.ravel() @ self.jacobian)
 
     def design(self, mixture: Array) -> Any:
@@ -177,20 +171,10 @@ class Part:
 
     def _apply(self, coefficients: Array) -> Array:
         matrix = coefficients.reshape(-1, self.rows.dim + 1)
-        slope, offset, values = matrix[:, :-1], matrix[:, -1:], self.rows.values
-        if not self._blocks:
-            return np.asarray(
-                (np.dot(slope, values.T) if isinstance(values, np.ndarray) else slope @ values.T) + offset
-            )
-        features = np.empty((len(matrix), len(self)))
-        summed(lambda rows: np.add(np.dot(slope, values[rows].T), offset, out=features[:, rows]).size, self._blocks)
+        slope, values = matrix[:, :-1], self.rows.values
+        features: Array = np.dot(slope, values.T) if isinstance(values, np.ndarray) else slope @ values.T
+        features += matrix[:, -1:]
         return features
-
-    @cached_property
-    def _blocks(self) -> list[slice]:
-        """For threads to share, if the table is long enough."""
-        values = self.rows.values
-        return slices(*values.shape) if isinstance(values, np.ndarray) and values.size > LONG else []
 
 
 def total_loss(parts: Sequence[Part], features: Sequence[Array]) -> float:

@@ -32,7 +32,7 @@ class Search:
         best = (lead and self._follow(*lead)) or self._first(near)
         first_unit = self._first_unit = self._first_unit or best.frame.unit
         for _ in range(FRAMES - 1):
-            unit = min(self._margin(best.x), max(best.frame.unit, abs(best.objective))) or 1e-4 * first_unit
+            unit = min(best.margin, max(best.frame.unit, abs(best.objective))) or 1e-4 * first_unit
             aim = ACCEPTED / 4 if best.frame.conic.lattice.any() else AIM  # another branch and bound is dear
             aim *= max(min(abs(best.objective), 100 * unit), unit / 10)
             if best.gap <= aim or best.gap <= 100 * self._geometry.rounding(best.x, unit) or self._solver.expired:
@@ -44,7 +44,7 @@ class Search:
             best, progress = min(best, attempt, key=lambda a: a.gap), attempt.gap < best.gap / 2
             if not progress:
                 break
-        margin = max(self._margin(best.x), first_unit / 1000)
+        margin = max(best.margin, first_unit / 1000)
         size = max(min(abs(best.objective), 1e4 * margin), min(margin, first_unit) / 30, first_unit / 1000)
         if not best.gap <= ACCEPTED * size and not self._solver.expired:
             raise SolverError(
@@ -59,7 +59,7 @@ class Search:
             return None
         with contextlib.suppress(WdroError):
             attempt = self._recorded(frame, Route(frame.conic, frame.parts, self._solver).resume(guess))
-            if attempt.answer.gap <= ACCEPTED and 1e-3 < self._margin(attempt.x) / frame.unit < 1e3:
+            if attempt.answer.gap <= ACCEPTED and 1e-3 < attempt.margin / frame.unit < 1e3:
                 return attempt
         return None
 
@@ -105,7 +105,7 @@ class Search:
     def _recorded(self, frame: Frame, answer: Answer) -> Attempt:
         x = self._geometry.on_bounds(frame, answer.x)
         objective, duals = frame.unit * answer.loss + self._fixed_cost(x), answer.duals * frame.unit / frame.row_scales
-        return Attempt(x, duals, objective, answer.gap * frame.unit, frame, answer)
+        return Attempt(x, duals, objective, answer.gap * frame.unit, self._margin(x), frame, answer)
 
     def _fixed_cost(self, x: Array) -> float:
         return self._geometry.conic.objective(x) + self._constant

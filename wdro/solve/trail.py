@@ -76,5 +76,7 @@ def _doubtful(part: Part, before: Array, after: Array) -> int:
     """The rows that change sides pull the solution about at random, and the path bends as well."""
     if not isinstance(part.outer, Max):
         return 0
-    crossing = np.count_nonzero(part.outer.active(before) != part.outer.active(after)) + 1
+    stride = 1 + len(part) // 30_000
+    sides = [part.outer.active(features[:, ::stride]) for features in (before, after)]
+    crossing = stride * np.count_nonzero(sides[0] != sides[1]) + 1
     return int(len(part.columns) + 7 * math.sqrt(crossing * len(part.columns)) + 1.5 * crossing)
