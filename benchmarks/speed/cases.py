@@ -69,9 +69,10 @@ def tenfold(case):
 
 def grid():
     for (i, family), (j, setting), (k, size) in itertools.product(*map(enumerate, (TABLES, SETTINGS, SIZES))):
-        if (setting == "box" and family in CURVED) or (setting, family) == ("integers", "logistic"):
-            continue  # no open solver takes integers with exponential cones
-        yield by_hand(family, setting, *size, SHAPES[(i + j + k) % len(SHAPES)])
+        if setting == "box" and family in CURVED:
+            continue
+        no_peer = (setting, family) == ("integers", "logistic")  # no open solver takes integers with exponential cones
+        yield (alone if no_peer else by_hand)(family, setting, *size, SHAPES[(i + j + k) % len(SHAPES)])
 
 
 def at_scale():
@@ -145,9 +146,11 @@ def filters():
 
 def radii():
     for family, n, d in (("absolute", 100_000, 50), ("hinge", 2000, 20), ("logistic", 20_000, 20)):
-        yield (case := Case(f"path/{family}", TABLES[family], n, d, "gaussian", ours("path", family=family)))
-        if n < 100_000:
-            yield tenfold(case)
+        for setting in ("plain", "filtered", *["order-2"] * (family == "absolute")):
+            name = f"path/{family}" if setting == "plain" else f"path-{setting}/{family}"
+            path = Case(name, TABLES[family], n, d, "gaussian", ours("path", family=family, setting=setting))
+            for case in (alone(family, setting, n, d), path):
+                yield from (case, *[tenfold(case)] * (n < 100_000))
     for family in ("newsvendor", "portfolio"):
         yield Case(f"select-radius/{family}", TABLES[family], 1000, 8, "skewed", ours("select_radius", family=family))
 

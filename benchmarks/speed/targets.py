@@ -102,9 +102,9 @@ def memories(results):
 
 def paths(results):
     for name in results:
-        if found := re.fullmatch(r"path/(\w+)/(.*)/gaussian", name):
-            one = f"{found[1]}/plain/{found[2]}/gaussian"
-            yield f"`path/{found[1]}/{found[2]}`: 20 radii over one", "≤", 4, time_growth(results, one, name)
+        if found := re.fullmatch(r"(path(?:-([\w-]+))?/(\w+)/(.*))/gaussian", name):
+            one = f"{found[3]}/{found[2] or 'plain'}/{found[4]}/gaussian"
+            yield f"`{found[1]}`: 20 radii over one", "≤", 4, time_growth(results, one, name)
 
 
 def tenfold_rows(results):

@@ -20,6 +20,7 @@ from pathlib import Path
 from benchmarks.speed import tables
 
 REPEATS = 5
+TWICE = 5  # seconds, under which a run is always repeated: the first pays for memory that is new to the process
 LONGEST = 60  # seconds, for the warm-up and the repeats
 
 
@@ -47,6 +48,7 @@ def measure(function, table, n, d, shape, options, limit, patience):
     before = resident("VmRSS")
     runs = [timed(call, limit)]
     memory = resident("VmHWM") - before
+    patience = max(patience, 1.001 * runs[0]["spent"] * (runs[0]["spent"] < TWICE))
     while len(runs) < REPEATS and sum(run["spent"] for run in runs) < patience:
         runs.append(timed(call, LONGEST))
     return {"memory": memory, "value": None} | runs[0] | {"seconds": min(run["seconds"] for run in runs)}

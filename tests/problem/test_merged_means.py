@@ -164,3 +164,15 @@ def test_an_offset_or_a_far_row_leaves_a_service_level_as_it_is(offset, lowest, 
     short = wdro.worst_case_expectation(losses.newsvendor(stock, 0, 1), wdro.WassersteinBall(demand, 0.5))
     cost = losses.newsvendor(stock, 1, 0), wdro.WassersteinBall(demand[1:], 0)
     assert wdro.Problem(*cost, [short <= 5050 / 2000 + 0.5]).solve()[stock] - offset == pytest.approx(1900, abs=1e-5)
+
+
+@pytest.mark.parametrize("form", ["term", "chance"])
+def test_a_limit_on_many_rows_still_bounds_the_rivals(form, monkeypatch):
+    rows, x = np.random.default_rng(0).normal(0.01, 0.03, (1000, 3)), cp.Variable(3)
+    ball, loss = wdro.WassersteinBall(rows, 2e-4), losses.linear(-x)
+    term, chance = wdro.worst_case_cvar(loss, ball, 0.05), wdro.chance_constraint(lambda z: z @ x >= -0.05, ball, 0.05)
+    problem = wdro.Problem(loss, ball, [cp.sum(x) == 1, term <= 0.05 if form == "term" else chance])
+    merged = problem.solve().certificate()
+    monkeypatch.setattr(merged_means, "MANY_ROWS", 10_000)
+    whole = problem.solve().certificate()
+    assert whole.lipschitz < merged.lipschitz < 2 * whole.lipschitz

@@ -81,3 +81,15 @@ def test_it_names_a_conflict():
     problem = wdro.Problem(losses.newsvendor(x, 1, 2), wdro.WassersteinBall([1, 2], 0), [x >= 1, x <= 0])
     with pytest.raises(wdro.InfeasibleError, match=r"constraints\[0\].*constraints\[1\]"):
         problem.path([0.1, 0.2])
+
+
+def test_each_result_has_the_certificate_of_its_own_radius():
+    problem, radii = random_problem(1), [0, 0.01, 0.3]
+    for radius, result in list(zip(radii, problem.path(radii), strict=True))[::-1]:
+        apart = at(problem, radius).solve().certificate()
+        assert result.certificate().excess_risk == pytest.approx(apart.excess_risk, rel=1e-5)
+
+
+def test_a_frame_that_was_drawn_around_tied_rows_is_not_followed():
+    """At radius zero most of these rows end on a kink, so the last frame is 1e-14 wide."""
+    assert_as_if_solved_apart(random_problem(8, n=100), [0, 1e-9, 0.01, 0.3, 3])

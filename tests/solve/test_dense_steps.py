@@ -8,7 +8,7 @@ import wdro
 from tests.oracles import optimum
 from wdro import losses
 from wdro.losses.outer import Max
-from wdro.solve import merging
+from wdro.solve import interior, merging
 from wdro.solve.active import exactly
 from wdro.solve.backends import estimate
 from wdro.solve.compiling import Compiled
@@ -84,6 +84,19 @@ def test_the_interior_point_method_finds_the_optimum_and_its_multipliers(name, c
     duals = program.unpack(answer.x, answer.duals)[1]
     for constraint in constraints:
         np.testing.assert_allclose(duals[constraint.dual_variables[0].id], constraint.dual_value, atol=1e-4)
+
+
+def test_an_answer_is_audited_from_the_rows_and_not_from_the_running_slacks():
+    (*_, program, read), rng = compiled("free"), np.random.default_rng(0)
+    rows, zero = wdro.Samples(rng.normal(size=(50, SIZE))), np.zeros(read.shape[1])
+    jacobian = np.insert(read.toarray(), 0, 0, axis=0)
+    part = Part(Max(np.array([[1.0], [-1.0]])), rows, jacobian, np.eye(SIZE + 1)[0], np.arange(len(zero)))
+    point = interior._Point(program.conic, interior._Rows([part], zero), Guess(zero, np.zeros(0)))
+    while point.complementarity > 1e-11:
+        point.advance()
+    assert point.audited() is not None
+    point._x = point._x + 1e-4  # as rounding would leave it after a long excursion
+    assert point.audited() is None
 
 
 def test_an_unbounded_program_gets_no_answer():

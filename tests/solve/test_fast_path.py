@@ -108,3 +108,14 @@ def test_a_line_search_does_not_leap_onto_a_gentle_upward_slope():
     x, step = np.array([5.0]), np.array([-1e4])
     share = Model([part], [part.features(x)], [1e-9], 1).line(step).search(conic, x)
     assert part.value(x + share * step) < part.value(x)
+
+
+def test_whole_demands_are_counted_with_their_weights():
+    rng, order = np.random.default_rng(0), cp.Variable(2)
+    rows, weights = rng.poisson([3, 40], (5000, 2)), rng.uniform(0, 2, 5000)
+    result = wdro.Problem(losses.newsvendor(order, 1, 4), wdro.WassersteinBall(wdro.Samples(rows, weights), 0)).solve()
+    quantiles = np.quantile(rows, 0.8, axis=0, weights=weights, method="inverted_cdf")
+    np.testing.assert_allclose(result[order], quantiles, atol=1e-7)
+    assert result.value == pytest.approx(
+        np.maximum(quantiles - rows, 4 * (rows - quantiles)).sum(1) @ weights / weights.sum()
+    )

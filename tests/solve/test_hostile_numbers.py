@@ -194,3 +194,8 @@ def test_the_constraints_in_conflict_are_named(unit):
 @pytest.mark.parametrize("seed", range(0, 300, 20))
 def test_random_problems_in_hostile_units(seed):
     assert {stress.check(seed + i) for i in range(20)} == {"right"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_long_tables_and_paths_in_hostile_units(seed):
+    assert stress.check(seed, long=True) == "right"

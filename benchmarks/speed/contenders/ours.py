@@ -35,6 +35,9 @@ def support_of(rows, family, setting):
 
 def problem(rows, family, setting="plain", radius=None, center=None):
     loss, x = loss_of(family, rows.shape[1])
+    if setting == "filtered":
+        labels = family in spec.LABELLED
+        center = wdro.w2project(rows, spec.CONTAMINATION, targets=int(not labels), labels=labels)
     ball = wdro.WassersteinBall(
         rows if center is None else center,
         spec.radius_of(family, setting, rows) if radius is None else radius,
@@ -53,9 +56,9 @@ def solve(rows, **options):
     return problem(rows, **options).solve().value
 
 
-def path(rows, family):
+def path(rows, family, setting="plain"):
     """Twenty radii, from a hundredth of the usual one to ten times it."""
-    problem(rows, family).path(spec.radius_of(family) * np.geomspace(0.01, 10, 20))
+    problem(rows, family, setting).path(spec.radius_of(family) * np.geomspace(0.01, 10, 20))
 
 
 def select_radius(rows, family):
