@@ -10,7 +10,7 @@ from benchmarks.speed.contenders import by_hand, ours
 from benchmarks.speed.harness import Contender, Harness
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="the harness forks, and reads /proc")
-PROBLEMS = sorted({tuple(case.task.split("/")) for case in (*cases.grid(), *cases.balls())})
+PROBLEMS = sorted({tuple(case.task.split("/")) for case in (*cases.grid(), *cases.balls()) if case.peers})
 
 
 @pytest.mark.parametrize(("family", "setting"), PROBLEMS)

@@ -29,13 +29,13 @@ def no_general_solver(monkeypatch):
 
 @pytest.mark.usefixtures("no_general_solver")
 @pytest.mark.parametrize("family", ["logistic", "huber", "squared", "hinge", "absolute"])
-@pytest.mark.parametrize("seed", range(2))
-def test_the_best_subset_is_found(family, seed):
+@pytest.mark.parametrize(("seed", "big"), [(0, 3), (1, 1e5)])
+def test_the_best_subset_is_found(family, seed, big):
     coef, used = cp.Variable(4), cp.Variable(4, boolean=True)
     loss, ball = model(family, coef, seed)
-    result = wdro.Problem(loss, ball, [cp.abs(coef) <= 3 * used, cp.sum(used) <= 2]).solve()
+    result = wdro.Problem(loss, ball, [cp.abs(coef) <= big * used, cp.sum(used) <= 2]).solve()
     subsets = map(list, itertools.combinations(range(4), 2))
-    best = min(optimum(wdro.Problem(loss, ball, [coef[out] == 0, cp.abs(coef) <= 3]).to_cvxpy()) for out in subsets)
+    best = min(optimum(wdro.Problem(loss, ball, [coef[out] == 0]).to_cvxpy()) for out in subsets)
     assert result.value == pytest.approx(best, rel=1e-7)
     assert result.exact
     assert sorted(result[used]) == [0, 0, 1, 1]

@@ -49,7 +49,7 @@ def suits_branching(conic: Conic, terms: Sequence[Reading], rows: int) -> bool:
 
 def branch_and_bound(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver) -> Answer:
     """Dive to a first decision, and then always take the node with the least bound."""
-    if conic.lattice.max() > ADRIFT:
+    if any(conic.lattice[part.columns].max(initial=0) > ADRIFT for part in parts):
         raise Abandoned  # a node would lie too far out in this frame to be solved reliably
     # No general solver does better on smooth rows, or would have the time to.
     patient = solver.deadline < math.inf or not all(isinstance(part.outer, Max) for part in parts)
@@ -93,6 +93,7 @@ class _Tree:
     def __init__(self, conic: Conic, parts: Sequence[Part], solver: Solver) -> None:
         self._relaxed, self._parts, self._solver = replace(conic, lattice=0 * conic.lattice), parts, solver
         self._lattice, self._whole = conic.lattice, np.flatnonzero(conic.lattice)
+        self._read = np.concatenate([self._whole[:0], *(part.columns for part in parts)])
 
     def root(self, start: Guess) -> _Node:
         return self._node(Route(self._relaxed, self._parts, self._solver).finish(start), ())
@@ -124,15 +125,20 @@ class _Tree:
         return counts, np.abs(counts - np.round(counts)) * np.minimum(self._lattice[self._whole], 1)
 
     def _solved(self, limits: tuple[Limit, ...], kind: str, guess: Guess) -> _Node | None:
-        """None if the limits cannot be met."""
-        (entries, signs, counts), cost = np.array(limits).T, self._relaxed.cost
-        rows = sparse.csr_array((1.0 * signs, entries, np.arange(len(limits) + 1)), (len(limits), len(cost)))
-        conic = self._relaxed.extended(cost, rows, counts * self._lattice[entries], [Cone(kind, len(limits))])
+        """None if the limits cannot be met. The origin moves to the limits, which a big-M puts very far away."""
+        (entries, signs, counts), relaxed, origin = np.array(limits).T, self._relaxed, np.zeros(len(self._lattice))
+        rows = sparse.csr_array((1.0 * signs, entries, np.arange(len(limits) + 1)), (len(limits), len(origin)))
+        levels, x = counts * self._lattice[entries], guess.x.copy()
+        origin[entries] = signs * levels
+        origin[self._read] = 0
+        conic = relaxed.extended(relaxed.gradient(origin), rows, levels, [Cone(kind, len(limits))])
+        conic, x[origin != 0] = replace(conic, bound=conic.bound - conic.matrix @ origin), 0
         with contextlib.suppress(WdroError):
-            return self._node(Route(conic, self._parts, self._solver).resume(guess), limits)
+            answer = Route(conic, self._parts, self._solver).resume(guess._replace(x=x))
+            return self._node(replace(answer, x=origin + answer.x), limits)
         with contextlib.suppress(WdroError):
             try:
-                solve_conic(conic.with_objective(0 * cost, None))
+                solve_conic(conic.with_objective(0 * origin, None))
             except InfeasibleError:
                 return None
         raise Abandoned

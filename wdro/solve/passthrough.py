@@ -64,7 +64,7 @@ def _solve(
             if name == "SCIP" and raw["scip_status"] == "userinterrupt":
                 raise KeyboardInterrupt
             problem.unpack_results(raw, chain, inverse)
-    except cp.SolverError as error:
+    except Exception as error:  # SCIP raises nothing narrower
         raise SolverError(f"{name} found no decision") from error
     if steps.value is None:
         raise InfeasibleError if problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE) else UnboundedError
