@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from wdro.checks import Array
 BLOCK_CELLS = 2**17
 RUN = 4  # blocks that a thread takes at a time, so that two threads seldom wait for the same fresh page
 THREADED_FROM = 4  # runs
+SLIGHT = 2**17  # multiplications
 MOST_THREADS = 8  # more would only queue for the interpreter
 
 _borrowing = threading.Lock()  # BLAS's limit is the whole process's, so only one caller at a time may change it
@@ -26,11 +28,15 @@ _borrowed = ContextVar("borrowed", default=1)
 
 
 @contextmanager
-def borrowed_threads() -> Iterator[None]:
+def borrowed_threads(work: float = math.inf) -> Iterator[None]:
     """Keep BLAS to one thread, and give the passes as many as it had. Whatever limits BLAS then limits them too.
 
     On small matrices BLAS's threads gain nothing, and they lose much when another program has one of the cores.
+    Where the `work` of the largest product is too slight to start them, BLAS is left alone.
     """
+    if work < SLIGHT:
+        yield
+        return
     with ExitStack() as undo:
         blas = _blas(len(sys.modules))
         threads = max((library.num_threads for library in blas.lib_controllers), default=1)

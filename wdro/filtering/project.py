@@ -113,7 +113,7 @@ def w2project(
     if scale is None:
         if rule != spectral.Rule():
             raise ValueError("sigma, tolerance, tail_factor, order, directions and randomized need a stated scale")
-        with borrowed_threads() if source.dim < WIDE else nullcontext():
+        with borrowed_threads(len(source) * source.dim * 100) if source.dim < WIDE else nullcontext():
             return _estimated(source, contamination, perturbation, int(targets) + labels, labels)
     if targets or labels:
         raise ValueError("targets and labels are for an estimated scale; a stated scale bounds all the columns")

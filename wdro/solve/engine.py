@@ -94,7 +94,7 @@ class Minimizer:
             before, solution = self._last
             return replace(solution, objective=solution.objective + (multiple - before) * self._level)
         try:
-            with borrowed_threads():
+            with borrowed_threads((len(self._summary.samples) + len(self._slope)) * len(self._slope) ** 2):
                 self._last = multiple, self._solve(near, trail, multiple)
         except (SolverError, Abandoned):
             if not (self._by_newton or self._solver.branches):
