@@ -26,6 +26,7 @@ from wdro.solve.parts import Part, is_dense
 ROWS_PER_COLUMN = 40  # enough for a first fit, and for a Hessian
 DAMPING = 1e-4
 LEVELS = 14
+LONG = 10_000  # rows for each variable
 STRAYS = 3  # merged rows that may change sides in a level
 ROOMY = 100  # merged rows for each variable, that leave room for all the levels to come
 NARROWEST = 1e-5  # where many rows fit exactly, their sides still show at this width how they hold the solution
@@ -70,6 +71,12 @@ class _Pilot:
             self.x, features, settled = self._step(parts, features, self.x, feasible=count > 0)
             if settled:
                 break
+        if all(len(p) > LONG * (len(p.columns) + 5) and len(p.columns) > 1 and not p.outer.bend for p in self._parts):
+            parts = [part.thinned(len(part) // 8) for part in self._parts]  # enough for the first narrowing
+            features = [part.features(self.x) for part in parts]
+            eighths = (_smallest(p.outer.margin(f), len(p) // 8) for p, f in zip(parts, features, strict=True))
+            self._widths = list(map(min, self._widths, eighths))
+            self.x = self._settle(parts, features, 8)[0]
 
     def start_warm(self, near: Guess) -> None:
         """Without multipliers, meet the constraints with the least change to the entries that the rows read."""
@@ -91,12 +98,9 @@ class _Pilot:
             levels = [
                 self._level(i, *each, breadth, narrowing) for i, each in enumerate(zip(parts, features, strict=True))
             ]
-            merged, end = [few for few, _ in levels], self.x
-            local = [f if few is p else few.features(end) for p, few, f in zip(parts, merged, features, strict=True)]
-            for _ in range(8):
-                end, local, settled = self._step(merged, local, end)
-                if settled:
-                    break
+            merged = [few for few, _ in levels]
+            local = [f if few is p else few.features(self.x) for p, few, f in zip(parts, merged, features, strict=True)]
+            end, local = self._settle(merged, local, 8)
             ends = [f if few is p else p.features(end) for p, few, f in zip(parts, merged, local, strict=True)]
             if self._hidden(parts, ends, merged, local) <= STRAYS:
                 self.x, features, narrowing = end, ends, True
@@ -118,10 +122,7 @@ class _Pilot:
         features, self.features = [part.features(self.x) for part in self._parts], ()
         while max(self._widths) > 3 * NARROWEST:
             self._widths = [width / 8 for width in self._widths]
-            for _ in range(4):
-                self.x, features, settled = self._step(self._parts, features, self.x)
-                if settled:
-                    break
+            self.x, features = self._settle(self._parts, features, 4)
             rows = zip(self._parts, features, self._widths, strict=True)
             if all(part.outer.margin(own).min() > max(width, 0.01) for part, own, width in rows):
                 return
@@ -153,6 +154,14 @@ class _Pilot:
         if isinstance(part.outer, Max) and kept < len(part) / 5:
             return part.merged(group_far_rows(part.outer, features, kept, part.leverage)), last
         return part, last
+
+    def _settle(self, parts: Sequence[Part], features: list[Array], steps: int) -> tuple[Array, list[Array]]:
+        x = self.x
+        for _ in range(steps):
+            x, features, settled = self._step(parts, features, x)
+            if settled:
+                break
+        return x, features
 
     def _step(
         self, parts: Sequence[Part], features: list[Array], x: Array, feasible: bool = True
