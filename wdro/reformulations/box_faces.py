@@ -15,6 +15,8 @@ import numpy as np
 from wdro.ambiguity import Box, WassersteinBall
 from wdro.checks import Array
 from wdro.losses import Loss
+from wdro.losses.expressions import evaluate
+from wdro.losses.loss import Term
 from wdro.reformulations.base import Minimize, Program, rewritten
 from wdro.reformulations.pieces import IF_IDLE, Budget, blocks, has_pieces
 from wdro.reformulations.plans import Plan
@@ -37,11 +39,14 @@ class BoxFaces(ByResponses):
         return RowMultipliers().worst_case(loss, ball, minimize)
 
     def method(self, loss: Loss, ball: WassersteinBall) -> str:
-        return f"{IF_IDLE}the " * ball.center.in_memory + super().method(loss, ball)
+        return f"{IF_IDLE}the " * (ball.center.in_memory and not has_known_slopes(loss)) + super().method(loss, ball)
 
     def build(self, loss: Loss, ball: WassersteinBall) -> Program:
         assert isinstance(ball.support, Box)
         budget, terms = Budget(ball), []
+        if has_known_slopes(loss):
+            terms = _with_shared_pressures(blocks(loss, ball), ball.support, ball.metric.prices, budget)
+            return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)
         for block in blocks(loss, ball):
             faces, limits = (
                 _labelled_faces(ball.support, loss.dim) if loss.labelled else ball.support.faces(block.columns)
@@ -53,6 +58,33 @@ class BoxFaces(ByResponses):
             budget.gain(ball.metric.rates(slope, block.columns))
             terms.append(replace(block, slope=slope, offset=offset))
         return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)
+
+
+def has_known_slopes(loss: Loss) -> bool:
+    """Whether it is known beforehand which face each slope presses on. The dual is then as quick as that of no box."""
+    return loss.has_constant_slopes and not loss.labelled and not any(t.slope.parameters() for t in loss.terms)
+
+
+def _with_shared_pressures(parts: list[Term], box: Box, prices: Array, budget: Budget) -> list[Term]:
+    """One multiplier serves every piece that has the same slope in the same column."""
+    tables = [evaluate(part.slope, {}) for part in parts]
+    places = np.concatenate([np.tile(part.columns, part.offset.size) for part in parts])
+    pairs, which = np.unique([places, np.concatenate(tables, axis=None)], axis=1, return_inverse=True)
+    columns, slopes = pairs[0].astype(np.intp), pairs[1]
+    limits, rates = np.where(slopes > 0, *box.bounds(columns)[::-1]), np.abs(slopes) / prices[columns]
+    stopped = np.isfinite(limits) & (rates > 0)
+    budget.constraints.append(rates[~stopped].max(initial=0) <= budget.price)
+    if not stopped.any():
+        return parts
+    pressure, terms, end = cp.Variable(stopped.sum(), nonneg=True), [], 0
+    budget.constraints.append(rates[stopped] - pressure / prices[columns[stopped]] <= budget.price)
+    signs, limits, entries = np.sign(slopes) * stopped, np.where(stopped, limits, 0), (np.cumsum(stopped) - 1) * stopped
+    for part, table in zip(parts, tables, strict=True):
+        own = which.ravel()[end : (end := end + table.size)].reshape(table.shape)
+        relief = cp.multiply(signs[own], pressure[entries[own]])
+        offset = part.offset + cp.sum(cp.multiply(limits[own], relief), axis=1)
+        terms.append(replace(part, slope=table - relief, offset=offset))
+    return terms
 
 
 def _labelled_faces(box: Box, dim: int) -> tuple[Array, Array]:

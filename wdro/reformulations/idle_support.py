@@ -27,7 +27,7 @@ from wdro.errors import SolverError
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate, generic_values
 from wdro.reformulations.base import Minimize, Optimum, Program, Reformulation, rewritten
-from wdro.reformulations.box_faces import BoxFaces
+from wdro.reformulations.box_faces import BoxFaces, has_known_slopes
 from wdro.reformulations.cutting_planes import CuttingPlanes
 from wdro.reformulations.lipschitz_penalty import LipschitzPenalty
 from wdro.reformulations.pieces import Budget, blocks, clearance, glimpse, is_roomy
@@ -44,7 +44,9 @@ def without_idle_support(dual: Reformulation, loss: Loss, ball: WassersteinBall,
     """The optimum that `dual` would find for continuous decisions, or None where there is no shorter way to it."""
     if ball.support is None or not isinstance(dual, BoxFaces | CuttingPlanes | RowMultipliers):
         return None
-    if not ball.center.in_memory or (isinstance(dual, BoxFaces) and not is_roomy(loss, ball)):
+    if not ball.center.in_memory or (
+        isinstance(dual, BoxFaces) and (has_known_slopes(loss) or not is_roomy(loss, ball))
+    ):
         return None
     try:
         if ball.order > 1:

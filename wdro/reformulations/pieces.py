@@ -86,6 +86,7 @@ class Budget:
         self._ball = ball
         self.cost = cp.Constant(0.0) if ball.order == math.inf else cp.Variable(nonneg=True)
         self.constraints: list[cp.Constraint] = []
+        self._shared: dict[float, cp.Expression] = {}
         self.price = cp.Constant(0.0) if ball.order == math.inf else ball.order / ball.size * self.cost
 
     def gain(self, slopes: cp.Expression) -> cp.Expression:
@@ -97,6 +98,8 @@ class Budget:
         if ball.order == 1 and ball.metric.norm == 2 and slopes.shape[1] > 1 and slopes.is_affine():
             self.constraints.append(cp.SOC(self.price * np.ones(slopes.shape[0]), slopes, axis=1))
             return cp.Constant(np.zeros(slopes.shape[0]))
+        if ball.order == 2 and not slopes.variables() and not slopes.parameters():
+            return self._constant_gain(ball.size * np.linalg.norm(evaluate(slopes, {}), ball.metric.dual, axis=1))
         length = cp.abs(slopes[:, 0]) if slopes.shape[1] == 1 else cp.norm(slopes, ball.metric.dual, axis=1)
         if ball.order == 1:
             self.constraints.append(length <= self.price)
@@ -106,6 +109,17 @@ class Budget:
         if ball.order == math.inf:
             self.price += bound.dual_variables[0] @ length
             return reach
-        gain = cp.Variable(length.shape)  # 4 · gain · cost ≥ reach²
+        return self._covering(reach)
+
+    def _constant_gain(self, reaches: Array) -> cp.Expression:
+        """The gains are in proportion to the squares of the reaches, so all of one magnitude can share a cone."""
+        if not reaches.any():
+            return cp.Constant(reaches)
+        if (size := 10.0 ** math.ceil(math.log10(reaches.max()))) not in self._shared:
+            self._shared[size] = self._covering(cp.Constant([size]))
+        return (reaches[:, None] / size) ** 2 @ self._shared[size]
+
+    def _covering(self, reach: cp.Expression) -> cp.Expression:
+        gain = cp.Variable(reach.shape)  # 4 · gain · cost ≥ reach²
         self.constraints.append(cp.SOC(gain + self.cost, cp.vstack([reach, gain - self.cost]), axis=0))
         return gain

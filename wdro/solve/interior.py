@@ -37,6 +37,8 @@ def solve_interior(conic: Conic, parts: Sequence[Part], start: Guess) -> Answer 
                 if (best is not None and best.gap <= 10 * EXACT) or point.complementarity <= EXACT / 100:
                     break
             point.advance()
+            if point.complementarity > ADRIFT**2:  # as when the program is infeasible or unbounded
+                break
     return best
 
 

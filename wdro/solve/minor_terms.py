@@ -26,6 +26,9 @@ def settle_minor_terms(geometry: Geometry, best: Attempt) -> Array:
     if len(terms) < 2 or conic.quadratic is not None or conic.lattice.any():
         return x
     margins = np.array([geometry.term_margin(term, x) for term in terms])
+    for index in np.flatnonzero(margins < 1e-7 * margins.max()).tolist():  # rows may be tied on a major kink
+        if margins[index] < 1e-7 * (first := geometry.term_margin(terms[index], geometry.start)):
+            margins[index] = first
     minor = margins < MINOR * margins.max()
     own = np.zeros(len(x), dtype=bool)
     for term, is_minor in sorted(zip(terms, minor, strict=True), key=lambda pair: not pair[1]):
