@@ -125,7 +125,7 @@ def test_a_plain_file_is_read_without_the_other_formats_libraries(save):
     script = "import sys, wdro.cli; wdro.cli.main(sys.argv[1:]); print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", script, "filter", file], text=True)
     assert printed.startswith("Kept all 20 rows")
-    assert not {"clevercsv", "duckdb", "python_calamine", "sklearn", "matplotlib"} & set(printed.split())
+    assert not {"duckdb", "python_calamine", "sklearn", "matplotlib"} & set(printed.split())
 
 
 def test_numbers_are_read_to_the_last_digit(wdro_command, save):

@@ -8,7 +8,6 @@ from __future__ import annotations
 import csv
 import glob
 import io
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -77,13 +76,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _sniff(text: str) -> str:
-    sample = text if len(text) <= SNIFFED else text[: text.rfind("\n", 0, SNIFFED) + 1] or text[:SNIFFED]
-    lines = re.sub(r'"[^"]*"', "quoted", sample).splitlines()
-    present = [each for each in DELIMITERS if any(each in line for line in lines)]
-    if len(present) == 1 and len({line.count(present[0]) for line in lines if line}) == 1:
-        return present[0]  # the only candidate, and as often in every line
     import clevercsv
 
+    sample = text if len(text) <= SNIFFED else text[: text.rfind("\n", 0, SNIFFED) + 1] or text[:SNIFFED]
     if (dialect := clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS)) is None:
         raise ValueError("cannot tell what separates its columns; give --delimiter")
     return dialect.delimiter or ONE_COLUMN
