@@ -57,11 +57,12 @@ class Model:
     def summary(self) -> Summary:
         return self._summary.reaching(self.ball.size * self.ball.metric.reach)
 
-    def at_radius(self, radius: float, same_dual: bool = False) -> Model:
+    def at_radius(self, radius: float) -> Model:
         """The same model on a larger or smaller ball, which shares what has been learnt of the rows."""
         summary, other = self._summary, copy.copy(self)
         other.ball, other._summary = self.ball.but(radius=radius), summary
-        other.reformulation = self.reformulation if same_dual else choose(self.loss, other.ball)
+        if not (radius and self.ball.size):  # only a radius of zero changes which dual applies
+            other.reformulation = choose(self.loss, other.ball)
         return other
 
     def program(self) -> Program:
@@ -81,16 +82,15 @@ class Model:
             every = [*(() if program.frozen else constraints), *program.constraints]
             return engine(program.loss, every, summary, guide=program.frozen or self.loss, solver=solver, near=near)
 
-        return solve
+        return Minimize(solve)
 
     def optimize(
-        self,
-        constraints: Sequence[cp.Constraint] = (),
-        solver: Solver = DEFAULT,
-        near: Values | None = None,
-        trail: Trail | None = None,
+        self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
     ) -> Optimum:
-        task = self.loss, self.ball, self.minimizer(constraints, solver, near, trail)
+        return self.optimize_by(self.minimizer(constraints, solver, near), constraints, solver)
+
+    def optimize_by(self, minimize: Minimize, constraints: Sequence[cp.Constraint], solver: Solver) -> Optimum:
+        task = self.loss, self.ball, minimize
         try:
             shortcut = self.ball.support is not None and not has_integers(self.loss, constraints)
             return (shortcut and without_idle_support(self.reformulation, *task)) or self.reformulation.optimize(*task)

@@ -5,18 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import cvxpy as cp
 
 from wdro.ambiguity import WassersteinBall
 from wdro.checks import Array
 from wdro.losses import Loss
-from wdro.losses.expressions import evaluate
+from wdro.losses.expressions import Values, evaluate
 from wdro.losses.loss import Term
 from wdro.losses.outer import Max
 from wdro.reformulations.plans import Plan
 
+Radius: TypeAlias = float | cp.Parameter
 EXACT = 1e-6  # the relative gap up to which a pair of bounds counts as the optimum
 
 
@@ -34,8 +35,8 @@ class Program:
     price: cp.Expression | None = None
     frozen: Loss | None = None  # the loss at a decision already made, if the modeler's constraints play no part
 
-    def optimum(self, solved: Solved) -> Optimum:
-        price = None if self.price is None else float(evaluate(self.price, solved.values))
+    def optimum(self, solved: Solved, parameters: Values | None = None) -> Optimum:
+        price = None if self.price is None else float(evaluate(self.price, {**solved.values, **(parameters or {})}))
         return Optimum(solved.values, solved.objective, solved.gap, price, exact=not solved.cut_short)
 
 
@@ -58,7 +59,15 @@ class Solved(Protocol):
     def gap(self) -> float: ...
 
 
-Minimize = Callable[[Program], Solved]
+@dataclass(frozen=True)
+class Minimize:
+    """Adds the modeler's constraints to a program, and solves it. On a path, `reuse` may know a quicker way."""
+
+    solve: Callable[[Program], Solved]
+    reuse: Callable[[Reformulation, Loss, WassersteinBall], Optimum | None] | None = None
+
+    def __call__(self, program: Program) -> Solved:
+        return self.solve(program)
 
 
 @dataclass(frozen=True)
@@ -102,17 +111,26 @@ class Reformulation(ABC):
         return f"fast path: {', and '.join(steps)}" if steps else "one conic program, in which rows do not merge"
 
     def optimize(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum:
-        """Minimise the worst case; `minimize` adds the modeler's constraints to a program and solves it."""
+        """Minimise the worst case."""
+        if minimize.reuse and (optimum := minimize.reuse(self, loss, ball)):
+            return optimum
         program = self.build(loss, ball)
         return program.optimum(minimize(program))
 
-    def priced(self, loss: Loss, ball: WassersteinBall) -> tuple[Program, cp.Expression] | None:
-        """A program for a path, if a larger radius only adds its excess, times an affine price, to the objective."""
-        return None
+
+class AffineInRadius(Reformulation):
+    """The radius is in none of the program's terms, and elsewhere only as a factor. A path compiles it once."""
+
+    @abstractmethod
+    def with_radius(self, loss: Loss, ball: WassersteinBall, radius: Radius) -> Program:
+        """The program for a positive `radius`, in place of the ball's own."""
+
+    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+        return self.with_radius(loss, ball, ball.size)
 
 
 def with_decision_made(minimize: Minimize, frozen: Loss) -> Minimize:
-    return lambda program: minimize(replace(program, frozen=frozen))
+    return Minimize(lambda program: minimize(replace(program, frozen=frozen)))
 
 
 def movable(loss: Loss, ball: WassersteinBall) -> list[Term]:

@@ -17,14 +17,14 @@ from wdro.checks import Array
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
-from wdro.reformulations.base import Minimize, Program, rewritten
+from wdro.reformulations.base import AffineInRadius, Minimize, Program, Radius, rewritten
 from wdro.reformulations.pieces import IF_IDLE, Budget, blocks, has_pieces
 from wdro.reformulations.plans import Plan
 from wdro.reformulations.responses import ByResponses
 from wdro.reformulations.row_multipliers import RowMultipliers
 
 
-class BoxFaces(ByResponses):
+class BoxFaces(ByResponses, AffineInRadius):
     name = "box faces"
     identity = "each cell stays or moves to a face of the box, at multipliers that all the rows share"
 
@@ -41,9 +41,9 @@ class BoxFaces(ByResponses):
     def method(self, loss: Loss, ball: WassersteinBall) -> str:
         return f"{IF_IDLE}the " * (ball.center.in_memory and not has_known_slopes(loss)) + super().method(loss, ball)
 
-    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+    def with_radius(self, loss: Loss, ball: WassersteinBall, radius: Radius) -> Program:
         assert isinstance(ball.support, Box)
-        budget, terms = Budget(ball), []
+        budget, terms = Budget(ball, radius), []
         if has_known_slopes(loss):
             terms = _with_shared_pressures(blocks(loss, ball), ball.support, ball.metric.prices, budget)
             return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)

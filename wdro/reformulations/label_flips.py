@@ -19,11 +19,11 @@ from wdro.losses import Loss
 from wdro.losses.joining import joined, pieces_of, piecewise_linear
 from wdro.losses.loss import Term
 from wdro.losses.outer import Max, Softplus
-from wdro.reformulations.base import Minimize, Program, Reformulation
+from wdro.reformulations.base import AffineInRadius, Minimize, Program, Radius
 from wdro.reformulations.plans import Plan
 
 
-class LabelFlips(Reformulation):
+class LabelFlips(AffineInRadius):
     name = "label flips"
     identity = "each row takes its worse label, less the price of a flip; that price covers the Lipschitz constant"
 
@@ -31,7 +31,7 @@ class LabelFlips(Reformulation):
         known = piecewise_linear(loss.terms) or [type(term.outer) for term in loss.terms] == [Softplus]
         return ball.order == 1 and ball.support is None and ball.flip_cost < math.inf and known
 
-    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+    def with_radius(self, loss: Loss, ball: WassersteinBall, radius: Radius) -> Program:
         price = cp.Variable(nonneg=True)
         term, fee = loss.terms[0] if len(loss.terms) == 1 else joined(loss.terms), ball.flip_cost * price
         if isinstance(term.outer, Softplus):  # softplus(−u) = softplus(u) − u
@@ -43,12 +43,8 @@ class LabelFlips(Reformulation):
             slope = cp.vstack([pieces @ term.slope, -flipped @ term.slope])
             offset = cp.hstack([pieces @ term.offset, flipped @ term.offset - fee])
             terms = (Term(Max(np.eye(offset.size)), slope, offset, term.columns),)
-        surrogate = replace(loss, terms=terms, free=loss.free + ball.size * price)
+        surrogate = replace(loss, terms=terms, free=loss.free + radius * price)
         return Program(surrogate, [lipschitz_expression(loss, ball.metric) <= price], price)
-
-    def priced(self, loss: Loss, ball: WassersteinBall) -> tuple[Program, cp.Expression]:
-        program = self.build(loss, ball)
-        return program, program.price
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         """Flip the rows that gain most for the cost, while they beat the steepest ray."""

@@ -19,11 +19,11 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
 from wdro.losses.outer import Huber
-from wdro.reformulations.base import Minimize, Program, Reformulation, movable, rewritten
+from wdro.reformulations.base import AffineInRadius, Minimize, Program, Radius, movable, rewritten
 from wdro.reformulations.plans import Plan
 
 
-class LeastSquares(Reformulation):
+class LeastSquares(AffineInRadius):
     name = "square-root least squares"
     identity = "the worst root-mean-square error is that of the rows plus the radius times the dual norm of the slope"
 
@@ -31,14 +31,14 @@ class LeastSquares(Reformulation):
         squared = [term.outer.is_lipschitz for term in movable(loss, ball)] == [False]
         return ball.order == 2 and ball.support is None and squared
 
-    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+    def with_radius(self, loss: Loss, ball: WassersteinBall, radius: Radius) -> Program:
         (term,), rows = movable(loss, ball), ball.center
         assert isinstance(term.outer, Huber)
         root = rows.gather(partial(_root, term.columns, rows.mean), _stacked) / math.sqrt(rows.total)
         error = cp.norm(cp.hstack([root @ term.slope[0], term.slope @ rows.mean[term.columns] + term.offset]))
         length, worst = slope_length(term, ball), cp.Variable()
         program = rewritten(loss, ball, extra=term.outer.weight / 2 * cp.square(worst))
-        return Program(program, [error + ball.size * length <= worst], term.outer.weight * worst * length)
+        return Program(program, [error + radius * length <= worst], term.outer.weight * worst * length)
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         """Each row moves up the slope in proportion to its error."""

@@ -8,17 +8,16 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import Box, WassersteinBall
 from wdro.ambiguity.lipschitz import check_size, lipschitz_expression, steepest_move
 from wdro.losses import Loss
-from wdro.reformulations.base import Minimize, Program, Reformulation
+from wdro.reformulations.base import AffineInRadius, Minimize, Program, Radius
 from wdro.reformulations.plans import Plan
 
 
-class LipschitzPenalty(Reformulation):
+class LipschitzPenalty(AffineInRadius):
     name = "Lipschitz penalty"
     identity = "the worst case is the mean loss plus the radius times the loss's Lipschitz constant"
 
@@ -29,15 +28,9 @@ class LipschitzPenalty(Reformulation):
     def check(self, loss: Loss, ball: WassersteinBall) -> None:
         check_size(loss, ball.metric)
 
-    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
+    def with_radius(self, loss: Loss, ball: WassersteinBall, radius: Radius) -> Program:
         constant = lipschitz_expression(loss, ball.metric)
-        return Program(replace(loss, free=loss.free + ball.size * constant) if ball.size else loss, price=constant)
-
-    def priced(self, loss: Loss, ball: WassersteinBall) -> tuple[Program, cp.Expression]:
-        constant = lipschitz_expression(loss, ball.metric)
-        price = cp.Variable() if constant.variables() else constant
-        covered = [] if price is constant else [constant <= price]
-        return Program(replace(loss, free=loss.free + ball.size * price), covered, constant), price
+        return Program(replace(loss, free=loss.free + radius * constant) if ball.size else loss, price=constant)
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         slope, direction = steepest_move(loss, ball.metric)

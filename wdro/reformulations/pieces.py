@@ -20,7 +20,7 @@ from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.joining import joined, piecewise_linear
 from wdro.losses.loss import Term
-from wdro.reformulations.base import movable
+from wdro.reformulations.base import Radius, movable
 
 IF_IDLE = "without the support where it stops no move (not with integers), or else "
 
@@ -82,12 +82,18 @@ def baseline(block: Term, rows: Array) -> Array:
 class Budget:
     """The multiplier of the radius. `cost` is λ rᵖ, which has the units of the loss at any order."""
 
-    def __init__(self, ball: WassersteinBall) -> None:
-        self._ball = ball
-        self.cost = cp.Constant(0.0) if ball.order == math.inf else cp.Variable(nonneg=True)
+    def __init__(self, ball: WassersteinBall, radius: Radius | None = None) -> None:
+        self._ball, self._radius = ball, ball.size if radius is None else radius
         self.constraints: list[cp.Constraint] = []
         self._shared: dict[float, cp.Expression] = {}
-        self.price = cp.Constant(0.0) if ball.order == math.inf else ball.order / ball.size * self.cost
+        if ball.order == math.inf:
+            self.cost = self.price = cp.Constant(0.0)
+        elif ball.order == 1 and isinstance(radius, cp.Parameter):  # the constraints read the price
+            self.price = cp.Variable(nonneg=True)
+            self.cost = radius * self.price
+        else:
+            self.cost = cp.Variable(nonneg=True)
+            self.price = ball.order / self._radius * self.cost
 
     def gain(self, slopes: cp.Expression) -> cp.Expression:
         """sup_v g · v − λ ‖v‖ᵖ for each row g of `slopes`; at order 1 it is zero, and constrains λ."""
@@ -99,25 +105,25 @@ class Budget:
             self.constraints.append(cp.SOC(self.price * np.ones(slopes.shape[0]), slopes, axis=1))
             return cp.Constant(np.zeros(slopes.shape[0]))
         if ball.order == 2 and not slopes.variables() and not slopes.parameters():
-            return self._constant_gain(ball.size * np.linalg.norm(evaluate(slopes, {}), ball.metric.dual, axis=1))
+            return self._constant_gain(np.linalg.norm(evaluate(slopes, {}), ball.metric.dual, axis=1))
         length = cp.abs(slopes[:, 0]) if slopes.shape[1] == 1 else cp.norm(slopes, ball.metric.dual, axis=1)
         if ball.order == 1:
             self.constraints.append(length <= self.price)
             return cp.Constant(np.zeros(length.shape))
         reach = cp.Variable(length.shape)
-        self.constraints.append(bound := ball.size * length <= reach)
+        self.constraints.append(bound := self._radius * length <= reach)
         if ball.order == math.inf:
             self.price += bound.dual_variables[0] @ length
             return reach
         return self._covering(reach)
 
-    def _constant_gain(self, reaches: Array) -> cp.Expression:
-        """The gains are in proportion to the squares of the reaches, so all of one magnitude can share a cone."""
-        if not reaches.any():
-            return cp.Constant(reaches)
-        if (size := 10.0 ** math.ceil(math.log10(reaches.max()))) not in self._shared:
-            self._shared[size] = self._covering(cp.Constant([size]))
-        return (reaches[:, None] / size) ** 2 @ self._shared[size]
+    def _constant_gain(self, lengths: Array) -> cp.Expression:
+        """The gains are in proportion to the squares of the lengths, so all of one magnitude can share a cone."""
+        if not lengths.any():
+            return cp.Constant(lengths)
+        if (size := 10.0 ** math.ceil(math.log10(lengths.max()))) not in self._shared:
+            self._shared[size] = self._covering(self._radius * cp.Constant([size]))
+        return (lengths[:, None] / size) ** 2 @ self._shared[size]
 
     def _covering(self, reach: cp.Expression) -> cp.Expression:
         gain = cp.Variable(reach.shape)  # 4 · gain · cost ≥ reach²

@@ -14,13 +14,13 @@ import numpy as np
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
 from wdro.losses.outer import Huber, Softplus
-from wdro.reformulations.base import Minimize, Program, Reformulation, movable, rewritten
+from wdro.reformulations.base import AffineInRadius, Minimize, Program, Radius, movable, rewritten
 from wdro.reformulations.least_squares import uphill
 from wdro.reformulations.pieces import Budget
 from wdro.reformulations.plans import Plan
 
 
-class ShiftedFeature(Reformulation):
+class ShiftedFeature(AffineInRadius):
     name = "shifted feature"
     identity = "every row's residual or margin worsens by the radius times the dual norm of the slope"
 
@@ -28,8 +28,8 @@ class ShiftedFeature(Reformulation):
         smooth = [isinstance(term.outer, Huber | Softplus) for term in movable(loss, ball)] == [True]
         return ball.order == ball.flip_cost == math.inf and ball.support is None and smooth
 
-    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
-        (term,), budget = movable(loss, ball), Budget(ball)
+    def with_radius(self, loss: Loss, ball: WassersteinBall, radius: Radius) -> Program:
+        (term,), budget = movable(loss, ball), Budget(ball, radius)
         shift = budget.gain(ball.metric.rates(term.slope, term.columns))
         if isinstance(term.outer, Softplus):
             shifted = rewritten(loss, ball, [replace(term, offset=term.offset + shift)])

@@ -10,20 +10,20 @@ from dataclasses import replace
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
 from wdro.losses.loss import Term
-from wdro.reformulations.base import Program, rewritten
+from wdro.reformulations.base import AffineInRadius, Program, Radius, rewritten
 from wdro.reformulations.pieces import Budget, blocks, has_pieces
 from wdro.reformulations.responses import ByResponses
 
 
-class ShiftedPieces(ByResponses):
+class ShiftedPieces(ByResponses, AffineInRadius):
     name = "shifted pieces"
     identity = "each linear piece of the loss rises by what the best move along its slope would gain"
 
     def applies(self, loss: Loss, ball: WassersteinBall) -> bool:
         return ball.order > 1 and ball.support is None and has_pieces(loss, ball)
 
-    def build(self, loss: Loss, ball: WassersteinBall) -> Program:
-        budget = Budget(ball)
+    def with_radius(self, loss: Loss, ball: WassersteinBall, radius: Radius) -> Program:
+        budget = Budget(ball, radius)
         terms = [shifted(block, ball, budget) for block in blocks(loss, ball)]
         return Program(rewritten(loss, ball, terms, budget.cost), budget.constraints, budget.price)
 

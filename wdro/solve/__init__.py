@@ -1,6 +1,7 @@
 """Scaling, the pilot, merged rows, the conic solve, and the check of its answer."""
 
 from wdro.solve.backends import Solver
+from wdro.solve.compiling import Span
 from wdro.solve.engine import Minimizer, Solution, has_integers, minimize
 from wdro.solve.extremes import Extremes
 from wdro.solve.passes import minimize_in_passes
@@ -13,6 +14,7 @@ __all__ = [
     "Minimizer",
     "Solution",
     "Solver",
+    "Span",
     "Summary",
     "Trail",
     "has_integers",

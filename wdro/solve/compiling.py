@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -29,26 +30,31 @@ class _ClarabelForm(CLARABEL):  # type: ignore[misc]
         return "WDRO"
 
 
+class Span(NamedTuple):
+    """A parameter in which a program's cost and constraints are affine, and the range that it takes."""
+
+    parameter: cp.Parameter
+    low: float
+    high: float
+
+
 class Compiled:
     """An objective and constraints in conic form, over one vector x, in which some `affine` expressions can be read."""
 
     def __init__(
-        self, objective: cp.Expression, constraints: Sequence[cp.Constraint], affine: Sequence[cp.Expression]
+        self,
+        objective: cp.Expression,
+        constraints: Sequence[cp.Constraint],
+        affine: Sequence[cp.Expression],
+        span: Span | None = None,
     ) -> None:
         # The expressions ride along as the rows of a placeholder equation, and are then taken out.
         affine = list({id(e): e for e in affine if not isinstance(e, cp.Constant)}.values())
         placeholder = cp.hstack([np.zeros(1), cp.Variable(1), *(shaped(e, e.size) for e in affine)]) == 0
         problem = cp.Problem(cp.Minimize(objective), [placeholder, *constraints])
         self.variables: list[cp.Variable] = problem.variables()
-        # cvxpy's default is the quickest on small programs, but can need memory quadratic in the size of large ones.
-        backend = "SCIPY" if sum(variable.size for variable in self.variables) > 2000 else None
-        try:
-            data, self._chain, self._inverse = problem.get_problem_data(
-                _ClarabelForm(), ignore_dpp=True, canon_backend=backend, solver_opts={}
-            )
-        except cp.SolverError as error:
-            raise UnsupportedError(f"the model has no conic form: {error}") from None
-        self._constraints = constraints
+        self._constraints, self._span = constraints, span
+        data, self._chain, self._inverse = self._data(problem, span and span.low)
         stuffed, rows, bound = data["param_prob"], sparse.csr_array(data["A"]), data["b"]
         self._columns: dict[int, int] = stuffed.var_id_to_col
         position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
@@ -73,6 +79,35 @@ class Compiled:
         self.constant = float(self._inverse[-1]["offset"])
         if not all(np.isfinite(part).all() for part in (data["c"], rows.data, bound[~void], self.constant)):
             raise ValueError("the loss or a constraint holds NaN or infinity")
+        if span:
+            high, _, inverse = self._data(problem, span.high)
+            matrix = (sparse.csr_array(high["A"]) - rows)[self._real].tocsc()
+            matrix.resize(self.conic.matrix.shape)
+            rise = np.pad(high["b"][self._real] - bound[self._real], (0, 2 * len(binary)))
+            self._growth = high["c"] - data["c"], matrix, rise, float(inverse[-1]["offset"]) - self.constant
+
+    def at(self, value: float) -> tuple[Conic, float]:
+        """The program and its constant, at a value of the span's parameter. An unchanged program is `conic` itself."""
+        if self._span is None:
+            return self.conic, self.constant
+        share, conic = (value - self._span.low) / (self._span.high - self._span.low), self.conic
+        cost, matrix, bound, constant = self._growth
+        if matrix.nnz or bound.any():
+            conic = replace(conic, matrix=conic.matrix + share * matrix, bound=conic.bound + share * bound)
+        if cost.any():
+            conic = conic.with_objective(conic.cost + share * cost, conic.quadratic)
+        return conic, self.constant + share * constant
+
+    def _data(self, problem: cp.Problem, value: float | None) -> Any:
+        """Two compilations with numbers take cvxpy less time than one that keeps the parameter."""
+        if self._span:
+            self._span.parameter.value = value
+        # cvxpy's default is the quickest on small programs, but can need memory quadratic in the size of large ones.
+        backend = "SCIPY" if sum(variable.size for variable in self.variables) > 2000 else None
+        try:
+            return problem.get_problem_data(_ClarabelForm(), ignore_dpp=True, canon_backend=backend, solver_opts={})
+        except cp.SolverError as error:
+            raise UnsupportedError(f"the model has no conic form: {error}") from None
 
     def read(self, *expressions: cp.Expression) -> tuple[sparse.csr_array, Array]:
         """Some of the affine expressions, side by side and flattened by rows, as matrix @ x + constant."""

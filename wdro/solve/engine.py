@@ -16,12 +16,13 @@ from wdro.losses.expressions import Values
 from wdro.losses.joining import piecewise_linear
 from wdro.solve.backends import DEFAULT, Solver
 from wdro.solve.branching import MANY_INTEGERS, Abandoned, suits_branching
-from wdro.solve.compiling import Compiled
+from wdro.solve.compiling import Compiled, Span
+from wdro.solve.conic import Conic
 from wdro.solve.frame import Attempt
 from wdro.solve.minor_terms import settle_minor_terms
 from wdro.solve.parts import Reading
 from wdro.solve.route import MANY_COLUMNS
-from wdro.solve.search import Search
+from wdro.solve.search import AIM, Search
 from wdro.solve.summary import Summary
 from wdro.solve.trail import Trail
 
@@ -70,7 +71,7 @@ def _integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> int:
 
 
 class Minimizer:
-    """A program compiled once, and solved with any multiple of an affine `price` added to its objective."""
+    """A program compiled once, and solved with the parameter of `span` at the trail's radius."""
 
     def __init__(
         self,
@@ -79,30 +80,47 @@ class Minimizer:
         summary: Summary,
         guide: Loss,
         solver: Solver,
-        price: cp.Expression | None = None,
+        span: Span | None = None,
     ) -> None:
         self._loss, self._constraints, self._summary = loss, constraints, summary
-        self._guide, self._solver, self._price = guide, solver, price
-        self._last: tuple[float, Solution] | None = None
+        self._guide, self._solver, self._span = guide, solver, span
+        self._last: tuple[Conic, float, Attempt, Solution] | None = None
         smooth = not piecewise_linear(loss.terms) and solver.name is None and loss.dim <= MANY_COLUMNS
         self._compile(by_newton=smooth and _integers(loss, constraints) <= MANY_INTEGERS)
         own = solver.name is None and suits_branching(self._compiled.conic, self._terms, len(summary.samples))
         self._solver = replace(solver, branches=own)
 
-    def solve(self, near: Values | None, trail: Trail, multiple: float = 0.0) -> Solution:
-        if self._last and not self._slope.any():  # a constant price changes the value alone
-            before, solution = self._last
-            return replace(solution, objective=solution.objective + (multiple - before) * self._level)
+    def solve(self, near: Values | None, trail: Trail) -> Solution:
+        conic, constant = self._compiled.at(trail.radius)
+        if solution := self._still_optimal(conic, constant):
+            return solution
         try:
-            with borrowed_threads((len(self._summary.samples) + len(self._slope)) * len(self._slope) ** 2):
-                self._last = multiple, self._solve(near, trail, multiple)
+            with borrowed_threads((len(self._summary.samples) + len(conic.cost)) * len(conic.cost) ** 2):
+                best = self._solve(conic, constant, near, trail)
         except (SolverError, Abandoned):
             if not (self._by_newton or self._solver.branches):
                 raise
             self._compile(by_newton=False)  # Newton's method can stall where the conic form does not
             self._solver = replace(self._solver, branches=False)
-            return self.solve(near, trail, multiple)
-        return self._last[1]
+            return self.solve(near, trail)
+        primal, duals = self._compiled.unpack(best.x, best.duals)
+        solution = Solution(primal, duals, best.objective, best.gap, bool(conic.lattice.any()), self._solver.expired)
+        self._last = conic, constant, best, solution
+        return solution
+
+    def _still_optimal(self, conic: Conic, constant: float) -> Solution | None:
+        """The last solution, if the cost has risen by a constant, or at that point not at all.
+
+        The second rests on a larger ball's optimum being no less than a smaller one's.
+        """
+        if self._last is None or conic.matrix is not self._last[0].matrix:
+            return None
+        before, level, best, solution = self._last
+        rise = float((conic.cost - before.cost) @ best.x) + (constant - level)
+        doubt = 0.0 if conic.cost is before.cost else abs(rise)
+        if doubt > AIM / 10 * min(abs(best.objective), best.frame.unit):
+            return None
+        return replace(solution, objective=best.objective + rise, gap=best.gap + doubt)
 
     def _compile(self, by_newton: bool) -> None:
         loss, guide, self._by_newton = self._loss, self._guide, by_newton
@@ -110,37 +128,25 @@ class Minimizer:
             kinked = tuple(term for term in loss.terms if piecewise_linear([term]))
             smooth = replace(loss, terms=tuple(term for term in loss.terms if term not in kinked))
             loss = replace(loss, terms=kinked, free=smooth.expectation(self._summary.samples))
-        every, price = list(dict.fromkeys([*loss.terms, *guide.terms])), self._price
+        every = list(dict.fromkeys([*loss.terms, *guide.terms]))
         affine = [part for term in every for part in (term.slope, term.offset)]
-        self._compiled = compiled = Compiled(
-            loss.free, self._constraints, affine if price is None else [*affine, price]
-        )
+        self._compiled = compiled = Compiled(loss.free, self._constraints, affine, self._span)
         read = {term: Reading(term, *compiled.read(term.slope, term.offset)) for term in every}
         self._terms, self._guides = ([read[term] for term in part.terms] for part in (loss, guide))
-        self._slope, self._level = np.zeros(len(compiled.conic.cost)), 0.0
-        if price is not None:
-            slope, level = compiled.read(price)
-            self._slope, self._level = slope.toarray()[0], float(level[0])
         columns = [np.zeros(0, dtype=np.intp), *(term.varying_columns() for term in self._terms)]
         self._far = self._summary.far_rows(np.unique(np.concatenate(columns)))
 
-    def _solve(self, near: Values | None, trail: Trail, multiple: float) -> Solution:
+    def _solve(self, conic: Conic, constant: float, near: Values | None, trail: Trail) -> Attempt:
         compiled = self._compiled
-        conic = compiled.conic.with_objective(compiled.conic.cost + multiple * self._slope, compiled.conic.quadratic)
 
         def search(summary: Summary) -> Attempt:
-            geometry, constant = (
-                trail.geometry(conic, self._terms, self._guides, summary),
-                compiled.constant + multiple * self._level,
-            )
+            geometry = trail.geometry(conic, self._terms, self._guides, summary)
             best = Search(geometry, constant, self._solver).run(compiled.pack(near) if near else None, trail.next())
             trail.add(best)
             gap = best.gap + geometry.rounding(best.x, best.frame.unit)
             return replace(best, x=settle_minor_terms(geometry, best), gap=gap)
 
-        best = self._with_far_rows_drawn_in(search) or search(self._summary)
-        integral = bool(conic.lattice.any())
-        return Solution(*compiled.unpack(best.x, best.duals), best.objective, best.gap, integral, self._solver.expired)
+        return self._with_far_rows_drawn_in(search) or search(self._summary)
 
     def _with_far_rows_drawn_in(self, search: Callable[[Summary], Attempt]) -> Attempt | None:
         """A row far out on a flat piece, such as a point well classified, would set the scale and count for nothing.
