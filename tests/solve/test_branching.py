@@ -29,7 +29,7 @@ def no_general_solver(monkeypatch):
 
 @pytest.mark.usefixtures("no_general_solver")
 @pytest.mark.parametrize("family", ["logistic", "huber", "squared", "hinge", "absolute"])
-@pytest.mark.parametrize(("seed", "big"), [(0, 3), (1, 1e5)])
+@pytest.mark.parametrize(("seed", "big"), [(0, 3), (1, 1e5), (2, 1e7)])
 def test_the_best_subset_is_found(family, seed, big):
     coef, used = cp.Variable(4), cp.Variable(4, boolean=True)
     loss, ball = model(family, coef, seed)

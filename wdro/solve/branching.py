@@ -24,6 +24,7 @@ from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.conic import ADRIFT, Answer, Cone, Conic, Guess
 from wdro.solve.parts import Part, Reading
 from wdro.solve.route import Route
+from wdro.solve.scaling import Entries
 
 MANY_INTEGERS = 50
 FEW_INTEGERS = 20  # beside cones alone
@@ -132,10 +133,10 @@ class _Tree:
         origin[entries] = signs * levels
         origin[self._read] = 0
         conic = relaxed.extended(relaxed.gradient(origin), rows, levels, [Cone(kind, len(limits))])
-        conic, x[origin != 0] = replace(conic, bound=conic.bound - conic.matrix @ origin), 0
+        (conic, sizes), x[origin != 0] = _moved(conic, origin), 0
         with contextlib.suppress(WdroError):
-            answer = Route(conic, self._parts, self._solver).resume(guess._replace(x=x))
-            return self._node(replace(answer, x=origin + answer.x), limits)
+            answer = Route(conic, self._parts, self._solver).resume(Guess(x, guess.duals * sizes))
+            return self._node(replace(answer, x=origin + answer.x, duals=answer.duals / sizes), limits)
         with contextlib.suppress(WdroError):
             try:
                 solve_conic(conic.with_objective(0 * origin, None))
@@ -146,3 +147,13 @@ class _Tree:
     def _node(self, answer: Answer, limits: tuple[Limit, ...]) -> _Node:
         small = replace(answer, features=(), curvature=None)
         return _Node(self._relaxed.objective(answer.x) + answer.loss, small, limits)
+
+
+def _moved(conic: Conic, origin: Array) -> tuple[Conic, Array]:
+    """The constraints around another origin, and what each was divided by: a far bound may have become a near one."""
+    if not origin.any():
+        return conic, np.ones(len(conic.bound))
+    bound, matrix = conic.bound - conic.matrix @ origin, conic.matrix.copy()
+    sizes = Entries(conic).row_scales(np.ones(len(origin)), bound)
+    matrix.data /= sizes[matrix.indices]
+    return replace(conic, matrix=matrix, bound=bound / sizes), sizes
