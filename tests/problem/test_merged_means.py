@@ -141,7 +141,8 @@ def test_a_term_beside_a_quadratic_cost(count):
 
 
 def test_holding_nothing_puts_every_row_on_the_kink(merging, monkeypatch):
-    monkeypatch.setattr(merged_means.StandIn, "_cross", lambda *_: pytest.fail("rounding errors split the groups"))
+    split = merged_means.StandIn.split
+    monkeypatch.setattr(merged_means.StandIn, "split", lambda *task: split(*task) and pytest.fail("split by rounding"))
     shares, ball = cp.Variable(4, nonneg=True), wdro.WassersteinBall(RETURNS, 0.001)
     cost = losses.linear(-shares) + wdro.worst_case_cvar(losses.linear(-shares), ball, 0.05)
     np.testing.assert_allclose(wdro.Problem(cost, ball).solve()[shares], 0, atol=1e-9)
