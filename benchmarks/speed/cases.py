@@ -145,8 +145,14 @@ def filters():
 
 
 def radii():
-    for family, n, d in (("absolute", 100_000, 50), ("hinge", 2000, 20), ("logistic", 20_000, 20)):
-        for setting in ("plain", "filtered", *["order-2"] * (family == "absolute")):
+    for family, n, d, settings in (
+        ("absolute", 100_000, 50, ("plain", "filtered", "order-2", "box")),
+        ("hinge", 2000, 20, ("plain", "filtered")),
+        ("logistic", 20_000, 20, ("plain", "filtered")),
+        ("newsvendor", 2000, 10, ("plain", "order-2")),
+        ("squared", 20_000, 20, ("plain",)),
+    ):
+        for setting in settings:
             name = f"path/{family}" if setting == "plain" else f"path-{setting}/{family}"
             path = Case(name, TABLES[family], n, d, "gaussian", ours("path", family=family, setting=setting))
             for case in (alone(family, setting, n, d), path):
