@@ -106,36 +106,33 @@ class _Tree:
             return None
         limits = tuple((int(entry), 1, round(count)) for entry, count in zip(self._whole, counts, strict=True))
         duals = np.append(node.answer.duals[: len(self._relaxed.bound)], np.zeros(len(limits)))
-        return self._solved(limits, "zero", Guess(node.answer.x, duals))
+        return self._solved(limits, "zero", node.answer.x, duals)
 
     def children(self, node: _Node) -> list[_Node]:
         counts, distances = self._counts(node)
         place = np.argmax(np.abs(counts - np.round(counts)) * (distances >= distances.max() / 100))
         entry, count = int(self._whole[place]), math.floor(counts[place])
-        limits, guess = (
-            [(entry, 1, count), (entry, -1, -count - 1)],
-            Guess(node.answer.x, np.append(node.answer.duals, 0)),
-        )
+        limits, start = [(entry, 1, count), (entry, -1, -count - 1)], (node.answer.x, np.append(node.answer.duals, 0))
         if set(limits) & set(node.limits):
             raise Abandoned  # the node breaks a limit within its solver's accuracy, as with a huge big-M
-        return [child for limit in limits if (child := self._solved((*node.limits, limit), "nonneg", guess))]
+        return [child for limit in limits if (child := self._solved((*node.limits, limit), "nonneg", *start))]
 
     def _counts(self, node: _Node) -> tuple[Array, Array]:
         """The steps that each integer has taken, and how far it is from whole."""
         counts = node.answer.x[self._whole] / self._lattice[self._whole]
         return counts, np.abs(counts - np.round(counts)) * np.minimum(self._lattice[self._whole], 1)
 
-    def _solved(self, limits: tuple[Limit, ...], kind: str, guess: Guess) -> _Node | None:
+    def _solved(self, limits: tuple[Limit, ...], kind: str, x: Array, duals: Array) -> _Node | None:
         """None if the limits cannot be met. The origin moves to the limits, which a big-M puts very far away."""
         (entries, signs, counts), relaxed, origin = np.array(limits).T, self._relaxed, np.zeros(len(self._lattice))
         rows = sparse.csr_array((1.0 * signs, entries, np.arange(len(limits) + 1)), (len(limits), len(origin)))
-        levels, x = counts * self._lattice[entries], guess.x.copy()
+        levels = counts * self._lattice[entries]
         origin[entries] = signs * levels
         origin[self._read] = 0
         conic = relaxed.extended(relaxed.gradient(origin), rows, levels, [Cone(kind, len(limits))])
-        (conic, sizes), x[origin != 0] = _moved(conic, origin), 0
+        conic, sizes = _moved(conic, origin)
         with contextlib.suppress(WdroError):
-            answer = Route(conic, self._parts, self._solver).resume(Guess(x, guess.duals * sizes))
+            answer = Route(conic, self._parts, self._solver).resume(Guess(x * (origin == 0), duals * sizes))
             return self._node(replace(answer, x=origin + answer.x, duals=answer.duals / sizes), limits)
         with contextlib.suppress(WdroError):
             try:
