@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import lru_cache
 from typing import Any
@@ -21,6 +21,7 @@ BLOCK_CELLS = 2**17
 RUN = 4  # blocks that a thread takes at a time, so that two threads seldom wait for the same fresh page
 THREADED_FROM = 4  # runs
 SLIGHT = 2**17  # multiplications
+WIDE = 150  # columns from which BLAS's own threads speed up the work on a table
 MOST_THREADS = 8  # more would only queue for the interpreter
 
 _borrowing = threading.Lock()  # BLAS's limit is the whole process's, so only one caller at a time may change it
@@ -45,6 +46,11 @@ def borrowed_threads(work: float = math.inf) -> Iterator[None]:
             undo.enter_context(blas.limit(limits=1))
             undo.callback(_borrowed.reset, _borrowed.set(min(threads, MOST_THREADS)))
         yield
+
+
+def threads_for_table(count: int, width: int) -> AbstractContextManager[None]:
+    """Borrow the threads for many small products on a table, unless it is wide enough for BLAS to use them well."""
+    return borrowed_threads(100 * count * width) if width < WIDE else nullcontext()
 
 
 def slices(count: int, width: int) -> list[slice]:

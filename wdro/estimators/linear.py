@@ -16,6 +16,7 @@ from wdro.ambiguity import WassersteinBall, mahalanobis
 from wdro.certificates import Certificate
 from wdro.checks import Array
 from wdro.distribution import Samples
+from wdro.distribution.passes import threads_for_table
 from wdro.filtering import Filtered
 from wdro.losses import Loss
 from wdro.problem import Problem, Result
@@ -141,9 +142,10 @@ class Predictors:
     def __init__(self, tasks: Sequence[Callable[[], Task]], radius: float | str, random_state: Any) -> None:
         fits, certificates = [], []
         for task in (make() for make in tasks):
-            fit = task.fit(task.radius(radius, random_state))
+            with threads_for_table(len(task.data.source), task.data.source.dim):
+                fit = task.fit(task.radius(radius, random_state))
+                certificates.append(fit.result.certificate(confidence=1 - (1 - CONFIDENCE) / len(tasks)))
             fits.append(np.append(fit.coef, fit.intercept))
-            certificates.append(fit.result.certificate(confidence=1 - (1 - CONFIDENCE) / len(tasks)))
         self.coef, self.intercept = np.array(fits)[:, :-1], np.array(fits)[:, -1]
         self.radius = np.array([each.radius for each in certificates])
         self.certificate = _summed(certificates)

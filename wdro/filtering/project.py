@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from wdro import checks
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples, as_samples
-from wdro.distribution.passes import borrowed_threads
+from wdro.distribution.passes import threads_for_table
 from wdro.filtering import budget, spectral
 from wdro.filtering.budget import ContaminationWarning
 from wdro.filtering.filtered import Filtered
@@ -22,7 +21,6 @@ from wdro.filtering.screen import screen
 from wdro.filtering.trial import trial
 
 MAX_COLUMNS = 2000
-WIDE = 150  # columns from which BLAS's own threads speed up the work on a sketch
 PRINTED = MappingProxyType({"sigma": 50.0, "tolerance": 1e10, "tail_factor": 6.0, "randomized": True})
 
 
@@ -113,7 +111,7 @@ def w2project(
     if scale is None:
         if rule != spectral.Rule():
             raise ValueError("sigma, tolerance, tail_factor, order, directions and randomized need a stated scale")
-        with borrowed_threads(len(source) * source.dim * 100) if source.dim < WIDE else nullcontext():
+        with threads_for_table(len(source), source.dim):
             return _estimated(source, contamination, perturbation, int(targets) + labels, labels)
     if targets or labels:
         raise ValueError("targets and labels are for an estimated scale; a stated scale bounds all the columns")

@@ -12,6 +12,7 @@ import cvxpy as cp
 from wdro.ambiguity import WassersteinBall
 from wdro.certificates import Error
 from wdro.distribution import Samples
+from wdro.distribution.passes import threads_for_table
 from wdro.errors import InfeasibleError, UnboundedError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
@@ -93,7 +94,9 @@ class Model:
         task = self.loss, self.ball, minimize
         try:
             shortcut = self.ball.support is not None and not has_integers(self.loss, constraints)
-            return (shortcut and without_idle_support(self.reformulation, *task)) or self.reformulation.optimize(*task)
+            with threads_for_table(len(self.ball.center), self.ball.center.dim):
+                found = without_idle_support(self.reformulation, *task) if shortcut else None
+                return found or self.reformulation.optimize(*task)
         except InfeasibleError as error:
             raise InfeasibleError(str(error) or self._conflict(constraints, solver)) from None
         except UnboundedError as error:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from wdro.checks import Array
+from wdro.distribution.passes import borrowed_threads
 from wdro.errors import SolverError
 from wdro.transport.masses import BITS, Flow, Solution, Units, lengths
 from wdro.transport.pricing import solve_balanced
@@ -25,7 +26,8 @@ def solve_simplex(x: Array, y: Array, supply: Units, demand: Units, moved: int, 
     too_short, too_long, reach = 0.0, math.inf, _first_reach(x, y, order)
     margin, fallback = 4 ** (1 / order), None
     while too_long > too_short * margin:
-        solution, dual = _solve_capped(x, y, supply, demand, moved, order, reach)
+        with borrowed_threads(len(x) * len(y)):
+            solution, dual = _solve_capped(x, y, supply, demand, moved, order, reach)
         flow = solution.flow
         distances = lengths(x[flow.sources] - y[flow.targets])
         longest = float(distances.max(initial=0.0))

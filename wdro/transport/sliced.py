@@ -10,6 +10,7 @@ import numpy as np
 
 from wdro.checks import Array
 from wdro.distribution import Samples
+from wdro.distribution.passes import threads_for_table
 from wdro.errors import UnsupportedError
 from wdro.transport.distance import checked_order, checked_pair, optimal_flow, require_size
 from wdro.transport.masses import Flow, Units, lengths, weighted_median, weighted_norm, whole_masses
@@ -76,12 +77,15 @@ def max_sliced(a: Any, b: Any, rank: int = 1, order: float = 1, *, random_state:
     if first.dim > MAX_COLUMNS:
         raise UnsupportedError(f"max_sliced is limited to {MAX_COLUMNS:,} columns, not {first.dim:,}")
     require_size(len(first), len(second), rank)
+    with threads_for_table(len(first) + len(second), first.dim):
+        return _bounds(first, second, rank, order, np.random.default_rng(random_state))
+
+
+def _bounds(first: Samples, second: Samples, rank: int, order: float, rng: np.random.Generator) -> MaxSliced:
     pair, unit = _standardised(first, second, order)
     if rank == first.dim:
         value = pair.view(np.eye(rank)).value * unit
         return MaxSliced(value, value, np.eye(rank))
-
-    rng = np.random.default_rng(random_state)
     best = _search(pair, pair.subsample(LINE_ROWS, rng), np.empty((0, first.dim)), 1, rng)
     if rank > 1:
         best = _search(pair, pair.subsample(PLANE_ROWS, rng), best.subspace, rank, rng)
