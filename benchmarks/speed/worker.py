@@ -17,11 +17,14 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from benchmarks.speed import tables
 
 REPEATS = 5
 TWICE = 5  # seconds, under which a run is always repeated: the first pays for memory that is new to the process
 LONGEST = 60  # seconds, for the warm-up and the repeats
+SPIN = 0.15  # seconds for which OpenBLAS's new threads keep the cores busy before they sleep
 
 
 def resident(field):
@@ -38,8 +41,15 @@ def timed(call, limit):
     return {"seconds": seconds, "spent": seconds} | (answer if isinstance(answer, dict) else {"value": answer})
 
 
+def restart_threads():
+    """A fork stops BLAS's threads. Start them before the timing, as the imports do in an ordinary process."""
+    threadpool_limits(1, user_api="blas").restore_original_limits()
+    time.sleep(SPIN)
+
+
 def measure(function, table, n, d, shape, options, limit, patience):
     """The best time of a few runs, which stop once `patience` seconds are spent, and the memory of the first."""
+    restart_threads()
     make = getattr(tables, table)
     timed(partial(function, make(min(n, 20), min(d, 4), shape), **options), LONGEST)
     call = partial(function, make(n, d, shape), **options)
