@@ -158,7 +158,11 @@ class Partitioned(Samples):
 
     @cached_property
     def _weighing(self) -> tuple[int, float, float]:
-        count, total, squares = da.compute((self.weights > 0).sum(), self.weights.sum(), (self.weights**2).sum())
+        """In one reduction. Three would leave the weights' tasks with the scheduler, to clash with the next pass's."""
+        powers = da.blockwise(
+            lambda w: np.array([w > 0, w, w**2]), "ji", self.weights, "i", new_axes={"j": 3}, dtype=np.float64
+        )
+        count, total, squares = powers.sum(axis=1).compute()
         return int(count), float(total), float(squares)
 
     @cached_property
