@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wdro.certificates import Certificate, RobustMean, robust_mean
     from wdro.distribution import Samples
     from wdro.errors import InfeasibleError, SolverError, UnboundedError, UnsupportedError, WdroError
-    from wdro.filtering import ContaminationWarning, Filtered, w2project
+    from wdro.filtering import ContaminationWarning, Filtered, Removal, w2project
     from wdro.losses import Loss
     from wdro.problem import (
         ChanceConstraint,
@@ -43,6 +43,7 @@ __all__ = [
     "OutlierRobustBall",
     "Polyhedron",
     "Problem",
+    "Removal",
     "Result",
     "RobustMean",
     "Samples",

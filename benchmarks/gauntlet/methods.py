@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.gauntlet.suites import logistic_regression, median_regression
 
+PATIENCE = 60  # Seconds for one fit in R.
 LMROB = """
 d <- read.csv(commandArgs(TRUE)[1], header = FALSE)
 set.seed(0)
@@ -43,18 +44,26 @@ def scaled(estimator):
     return lambda X, y: make_pipeline(StandardScaler(), estimator).fit(X, y).predict
 
 
-def lmrob(X, y):
-    """R's robustbase. Where it gives up, the case is scored by median regression."""
+def lmrob_or_none(X, y):
+    """R's robustbase, or None where it gives up or runs out of time."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
         np.savetxt(path, np.c_[y, X], delimiter=",")
-        answer = subprocess.run(["Rscript", "-e", LMROB, path], capture_output=True, text=True)
+        try:
+            answer = subprocess.run(["Rscript", "-e", LMROB, path], capture_output=True, text=True, timeout=PATIENCE)
+        except subprocess.TimeoutExpired:
+            return None
     if "no package called" in answer.stderr:
         raise RuntimeError(answer.stderr)
     if answer.returncode:
-        return median_regression(X, y)
+        return None
     intercept, *coef = map(float, answer.stdout.split())
     return lambda X: X @ coef + intercept
+
+
+def lmrob(X, y):
+    """Where lmrob fails, the case is scored by median regression."""
+    return lmrob_or_none(X, y) or median_regression(X, y)
 
 
 def isolation_forest(Z):

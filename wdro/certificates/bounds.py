@@ -78,6 +78,7 @@ def certify(
         radius=decision.radius,
         confidence=confidence,
         rank=error.rank,
+        removal=data.removal,
     )
 
 

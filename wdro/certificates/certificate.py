@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from wdro.certificates.tails import Tails
 from wdro.display import card
-from wdro.filtering import Filtered
+from wdro.filtering import Filtered, Removal
 
 Basis = Literal["proved", "stated", "estimated"]
 
@@ -45,6 +45,8 @@ class Certificate:
         What the bounds rest on. A bound that does not exist is infinite, and the first of these says why.
     mean_loss, radius, confidence, rank
         The loss on the kept rows, and the settings that the bounds hold for.
+    removal : Removal or None
+        What the filter removed, if anything.
 
     Examples
     --------
@@ -68,8 +70,12 @@ class Certificate:
     radius: float
     confidence: float
     rank: int
+    removal: Removal | None = None
 
     def __repr__(self) -> str:
+        return self._bounds() if self.removal is None else f"{self.removal}\n{self._bounds()}"
+
+    def _bounds(self) -> str:
         if math.isinf(self.risk_bound):
             return _wrapped(" ".join(["No guarantee.", *self.assumptions]))
         risk, mean, assumptions = _figure(self.risk_bound), _figure(self.mean_loss), list(self.assumptions)
@@ -127,6 +133,8 @@ def _wrapped(line: str) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Removal):
+        return value.to_dict()
     if isinstance(value, dict):
         return {name: _plain(entry) for name, entry in value.items()}
     if isinstance(value, float):

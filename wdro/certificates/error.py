@@ -15,7 +15,7 @@ from wdro.certificates.tails import Tails, tail_mean
 from wdro.certificates.terms import Spread, error_terms, hidden_part
 from wdro.checks import Array, Rows
 from wdro.filtering import Filtered
-from wdro.filtering.bound import top_variance
+from wdro.filtering.bounds import top_variance
 from wdro.losses import Loss
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from wdro.certificates.certificate import assumptions
 from wdro.certificates.error import Error
 from wdro.certificates.tails import Tails
 from wdro.filtering import Filtered, w2project
+from wdro.filtering.removal import with_removal
 from wdro.losses import linear
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RobustMean:
     """An estimate of the clean population's mean.
 
@@ -34,8 +35,11 @@ class RobustMean:
 
     value: Any
     error: float
-    assumptions: tuple[str, ...] = field(repr=False)
-    filtered: Filtered = field(repr=False)
+    assumptions: tuple[str, ...]
+    filtered: Filtered
+
+    def __repr__(self) -> str:
+        return with_removal(f"RobustMean(value={self.value!r}, error={self.error!r})", self.filtered.removal)
 
 
 def robust_mean(
@@ -52,7 +56,7 @@ def robust_mean(
     Parameters
     ----------
     samples, contamination, perturbation, **options
-        As in `w2project`, with `scale`, `sample_weight` and `random_state` among the options.
+        As in `w2project`, with `scale`, `sample_weight`, `keep` and `random_state` among the options.
     confidence, tails
         As in `Result.certificate`.
 

@@ -10,7 +10,7 @@ from scipy import special
 
 from wdro.checks import Array
 from wdro.filtering import Filtered
-from wdro.filtering.bound import mean_error, top_variance
+from wdro.filtering.bounds import mean_error, top_variance
 from wdro.losses import Loss
 
 

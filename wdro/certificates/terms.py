@@ -9,7 +9,7 @@ from scipy import special
 
 from wdro.certificates.tails import Tails
 from wdro.filtering import Filtered
-from wdro.filtering.bound import corruption_bound
+from wdro.filtering.bounds import corruption_bound
 
 MEAN_ERROR = 1.3  # √n E W₁(sample, population) in deviations, on a line: 1.29 for a Gaussian, 1.25 for an exponential
 KURTOSIS = 9.0  # an exponential's: it sets the standard error of an estimated deviation

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -19,20 +20,22 @@ from wdro.studies.wording import chance_record, chance_words
 
 
 def removals(data: wdro.Filtered, source: Table) -> Part:
-    return removed_of(data.kept, data.scores, data.explain, data.source.index, source)
+    return removed_of(data.kept, data.scores, data.explain, data.removal, data.source.index, source)
 
 
-def removed_of(kept: Mask, scores: Array, explain: Callable[[int], Any], labels: Any, source: Table) -> Part:
+def removed_of(
+    kept: Mask, scores: Array, explain: Callable[[int], Any], removal: wdro.Removal | None, labels: Any, source: Table
+) -> Part:
     total, contamination, as_json = len(kept), source.options.contamination, source.options.json
     removed = listing(kept, scores, explain, labels, EXPLAINED if as_json else output.SHOWN_ROWS)
     every = output.records(removed.reset_index()) if as_json else None
-    record = {"rows": total, "contamination": contamination, "removed": every}
+    record = {"rows": total, "contamination": contamination, "removed": every, "removal": removal and removal.to_dict()}
     if removed.empty:
         why = "" if contamination else " --contamination sets the filter to work."
         return record, f"Kept all {total:,} rows.{why}"
     shown = pd.DataFrame({"data row": removed.index, "": source.row_names(removed.index), "why": removed["reason"]})
     listed = output.aligned(shown if shown[""].any() else shown.drop(columns=""), limit=output.SHOWN_ROWS)
-    return record, f"Removed {len(removed):,} of {total:,} rows:\n{listed}"
+    return record, f"{removal}\n{listed}\nIf any of these rows is real, vouch for it with --keep."
 
 
 def decision(problem: wdro.Problem, result: wdro.Result) -> Part:
@@ -50,7 +53,8 @@ def decision(problem: wdro.Problem, result: wdro.Result) -> Part:
 
 
 def certificate(guarantee: wdro.Certificate) -> Part:
-    return {"certificate": guarantee.to_dict()}, f"Certificate:\n{textwrap.indent(str(guarantee), '  ')}"
+    words = str(replace(guarantee, removal=None))  # The paragraph before this one says what was removed.
+    return {"certificate": guarantee.to_dict()}, f"Certificate:\n{textwrap.indent(words, '  ')}"
 
 
 def named_values(values: dict[str, Any]) -> Part:

@@ -19,10 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     output.check_targets([arguments.output], [arguments.file])
-    source = table.read(arguments.file, arguments)
-    rows = source.numeric()
-    data = options.filtered(rows, arguments)
-    flags = pd.DataFrame({"score": data.scores, "kept": data.kept}, rows.index)
+    source = options.read(arguments)
+    data = options.filtered(source)
+    flags = pd.DataFrame({"score": data.scores, "kept": data.kept}, data.source.index)
     if arguments.output:
         output.write_table(arguments.output, output.extended(source, flags))
     listed = {"scores": output.records(flags.reset_index(names="row")) if arguments.json else None}

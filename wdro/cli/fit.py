@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import wdro
-from wdro.cli import cells, describe, options, output, table
+from wdro.cli import cells, dates, describe, keep, options, output, table
 from wdro.cli.features import Encoding, feature_columns, one_spelling
 
 MAX_CLASSES = 50
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.output and not arguments.predict:
         raise ValueError("--output writes predictions; name the rows to predict for with --predict FILE")
     output.check_targets([arguments.output], [arguments.file, arguments.predict])
-    source = table.read(arguments.file, arguments)
+    source = options.read(arguments)
     (target,) = source.find([arguments.target])
     numeric = [*source.numbers, *[target] * (arguments.task == "regression")]
     rows = source.complete([*feature_columns(source, target), target], numeric)
@@ -40,11 +40,14 @@ def run(arguments: argparse.Namespace) -> None:
     task = arguments.task or ("regression" if target in numeric and y.nunique() != 2 else "classification")
     encoding = Encoding.of(rows)
     X = encoding.features(rows)
-    estimator = _estimator(task, arguments).fit(X, y if task == "regression" else _classes(y))
+    days, y = dates.of_rows(source, X.index), y if task == "regression" else _classes(y)
+    estimator = _estimator(task, arguments)
+    estimator.fit(X if days is None else X.set_axis(days), y, keep=keep.vouched(source, X.index))
+    verdicts = (estimator.inlier_mask_, estimator.outlier_scores_, estimator.explain, estimator.removal_)
     parts = [
         ({"task": task, "target": target}, f"{task.capitalize()} for {target}."),
         _coefficients(estimator, X.columns),
-        describe.removed_of(estimator.inlier_mask_, estimator.outlier_scores_, estimator.explain, X.index, source),
+        describe.removed_of(*verdicts, X.index, source),
         describe.certificate(estimator.certificate_),
     ]
     if arguments.predict:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from wdro import studies
-from wdro.cli import describe, model_options, options, output, remark, table
+from wdro.cli import describe, model_options, options, output, remark
 from wdro.studies.methods import build
 
 
@@ -23,8 +23,8 @@ def _add_own(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    source, model = table.read(arguments.file, arguments), model_options.chosen(arguments)
-    data = options.filtered(source.numeric(), arguments, model)
+    source, model = options.read(arguments), model_options.chosen(arguments)
+    data = options.filtered(source, model)
     with model_options.blaming(arguments.source):
         problem = build(model, data, None if arguments.radius == "auto" else arguments.radius)
         if arguments.radius == "auto":

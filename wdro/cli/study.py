@@ -50,20 +50,20 @@ def run(arguments: argparse.Namespace) -> None:
     output.check_targets([arguments.report, arguments.output, arguments.checkpoint], [arguments.file, arguments.source])
     if arguments.jobs != 1 and signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # this process only waits, and must stop its workers
-    source, model = table.read(arguments.file, arguments), model_options.chosen(arguments)
+    source, model = options.read(arguments), model_options.chosen(arguments)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        data = options.filtered(rows := source.numeric(), arguments, model)
+        data = options.filtered(source, model)
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)
     with model_options.blaming(arguments.source):
         grid = arguments.radius or default_radii(build(model, data, None))
         design = _design(arguments, data)
-        radii = studies.compare(model, rows, methods="filter+wdro", radius=grid, **design)
+        radii = studies.compare(model, data.source, methods="filter+wdro", radius=grid, **design)
         problem = build(model, data, radius := best_radius(radii))
     room = max(0.0, round(data.contamination - data.removed_share, 2))
     shares = arguments.injected or [0, room / 2, room]
     stress = {"injected": shares, "corruption": arguments.corruption, "sample_size": arguments.sample_size}
-    comparison = studies.compare(model, rows, methods=arguments.methods, radius=radius, **stress, **design)
+    comparison = studies.compare(model, data.source, methods=arguments.methods, radius=radius, **stress, **design)
     for error in sorted({*radii["error"], *comparison["error"]} - {""})[:5]:
         remark(f"some trials failed: {error}")
     result = problem.solve()
@@ -93,6 +93,7 @@ def _design(arguments: argparse.Namespace, data: wdro.Filtered) -> dict[str, Any
     return {
         **{name: getattr(arguments, name) for name in ("contamination", "perturbation", "splits", "folds")},
         "scale": data.stated_covariance,
+        "keep": data.vouched,
         "seed": range(arguments.seed, arguments.seed + arguments.repeats),
         "score_kept": True,
         "n_jobs": arguments.jobs,

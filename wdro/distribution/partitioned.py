@@ -19,7 +19,7 @@ import numpy as np
 from wdro.checks import Array, Mask, Rows
 from wdro.distribution import grid
 from wdro.distribution.ranks import histogram
-from wdro.distribution.samples import Samples, T, is_dask
+from wdro.distribution.samples import Samples, T, flags, is_dask
 from wdro.errors import UnsupportedError
 
 SUBSAMPLE = 30_000  # rows, on average
@@ -191,6 +191,9 @@ class Partitioned(Samples):
         if not any_positive:
             raise ValueError("weights are all zero; at least one row needs a positive weight")
         return weights
+
+    def checked_mask(self, mask: Any, name: str) -> Any:
+        return self._aligned(flags(as_array(mask), len(self._table), name))
 
     def _blocks(self) -> Any:
         """A lazy vector whose chunks are `Block`s."""

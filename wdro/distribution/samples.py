@@ -36,6 +36,7 @@ class Samples:
     """
 
     in_memory = True
+    dates: Any = None  # A DatetimeIndex of local times, if the rows have dates.
     resolution = 0.0  # the relative error of the values that `law` returns
 
     def __new__(cls, values: Any = None, *_: Any, **__: Any) -> Samples:
@@ -50,6 +51,7 @@ class Samples:
             values = values.to_frame()
         self.columns: Sequence[Hashable] | None = getattr(values, "columns", None)
         self.index: Any = getattr(values, "index", None) if self.columns is not None else None
+        self.dates = _local_dates(self.index)
         self.values: Any = self._floats(values, copy)  # an Array, or a sparse.csr_array
         if self.values.ndim != 2 or 0 in self.values.shape:
             raise ValueError(f"samples must have at least one row and one column, not shape {self.values.shape}")
@@ -145,6 +147,7 @@ class Samples:
         values = self.values[rows] if self._is_sparse else stacked(lambda at: self.dense(rows[at]), len(rows), self.dim)
         subset = self.with_values(values, self.weights[rows])
         subset.columns, subset.index = self.columns, None if self.index is None else self.index[rows]
+        subset.dates = None if self.dates is None else self.dates[rows]
         return subset
 
     def with_values(self, values: Any, weights: Array | None = None) -> Samples:
@@ -230,6 +233,16 @@ class Samples:
             raise ValueError("weights are all zero; at least one row needs a positive weight")
         return checked
 
+    def checked_mask(self, mask: Any, name: str) -> Mask:
+        """True or False for each row. A series with the rows' labels in another order is matched by label."""
+        if is_dask(mask):
+            raise TypeError(f"{name} is a Dask collection but the rows are not; call .compute() on it")
+        if self.index is not None and hasattr(mask, "reindex") and not mask.index.equals(self.index):
+            if not mask.index.is_unique or not self.index.isin(mask.index).all():
+                raise ValueError(f"{name} must have each of the rows' labels once; pass an array to match by position")
+            mask = mask.reindex(self.index)
+        return np.array(flags(np.asarray(mask), len(self), name))
+
 
 class Joined(Samples):
     """Two tables side by side. They are joined a block at a time, and as a whole only if `values` is read."""
@@ -264,6 +277,22 @@ class Joined(Samples):
 
     def reweighted(self, weights: Array) -> Samples:
         return Joined(self._left.reweighted(weights), self._right)
+
+
+def _local_dates(index: Any) -> Any:
+    """An index of dates or periods as local times; None for any other index."""
+    if hasattr(index, "to_timestamp"):
+        index = index.to_timestamp()
+    return index.tz_localize(None) if hasattr(index, "day_of_week") else None
+
+
+def flags(mask: Any, count: int, name: str) -> Any:
+    """An array of True and False, or of 1 and 0, as booleans."""
+    if mask.shape != (count,):
+        raise ValueError(f"{name} must hold True or False for each of {count:,} rows, not shape {mask.shape}")
+    if mask.dtype != bool and (mask.dtype.kind not in "iuf" or not ((mask == 0) | (mask == 1)).all()):
+        raise ValueError(f"{name} must hold only True and False, not row numbers, text or missing values")
+    return mask.astype(bool)
 
 
 def is_dask(values: Any) -> bool:

@@ -26,6 +26,10 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
             del state["inlier_mask_"], state["outlier_scores_"], state["_reasons"]
         return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An estimator that version 0.1.0 fitted has no summary of what it removed."""
+        super().__setstate__({"removal_": None, **state} if "n_features_in_" in state else state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -59,10 +63,12 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
             weights = features.checked_weights(given if given.ndim else weights * given)
         table = (features if targets is None else features.joined(targets)).reweighted(weights)
         table.columns = [*getattr(self, "feature_names_in_", range(features.dim)), *names]
+        table.index, table.dates = features.index, features.dates
         return table
 
     def _record(self, data: Filtered) -> None:
         self.inlier_mask_, self.outlier_scores_, self._reasons = data.kept, data.scores, data.reasons
+        self.removal_ = data.removal
 
 
 class ScoredInMemory:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -68,8 +69,11 @@ class WassersteinClassifier(ScoredInMemory, ClassifierMixin, FilteringEstimator)
         self.radius = radius
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Filter the rows and fit. A `sample_weight` of 3 counts as three equal rows."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, keep: Any = None) -> Self:
+        """Filter the rows and fit.
+
+        A `sample_weight` of 3 counts as three equal rows. The rows that are True in `keep` are never removed.
+        """
         if self.loss not in tuple(LOSSES):
             raise ValueError(f"loss must be 'logistic' or 'hinge', not {self.loss!r}")
         features = self._features(X, reset=True)
@@ -81,7 +85,10 @@ class WassersteinClassifier(ScoredInMemory, ClassifierMixin, FilteringEstimator)
         present = np.flatnonzero(table.gather(partial(_class_weights, len(classes))))
         if len(present) < 2:
             raise ValueError(f"y must hold at least two classes, but it has only one class, {classes[present[0]]}")
-        data = w2project(table, self.contamination, self.perturbation, labels=True)
+        data = w2project(table, self.contamination, self.perturbation, labels=True, keep=keep)
+        if data.removal is not None:
+            shares = dict(zip(classes[present].tolist(), data.removal.classes.values(), strict=True))
+            data = replace(data, removal=replace(data.removal, classes=shares))
 
         def task(code: int) -> Task:
             return Task(

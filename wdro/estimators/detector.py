@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from wdro.checks import Array
-from wdro.distribution import Samples
 from wdro.estimators.base import FilteringEstimator
 from wdro.filtering import Filtered, w2project
+from wdro.filtering.sketch import row_hashes
 
 
 class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
     """Detect outliers with `wdro.w2project`, and estimate the mean and covariance without them.
 
-    `predict` flags the rows that the filter removes, not a fixed share. The other rows of the farthest
-    `contamination` share are undecided: their `decision_function` is 0. scikit-learn requires a detector to flag
-    something, so where the filter removes nothing, `predict` flags the one farthest row; `inlier_mask_` does not.
+    `predict` flags the rows that the filter removes, not a fixed share, and no row that it keeps.
 
     Parameters
     ----------
@@ -31,7 +27,7 @@ class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
     ----------
     location_ : array of shape (d,)
     covariance_ : array of shape (d, d)
-    inlier_mask_, outlier_scores_
+    inlier_mask_, outlier_scores_, removal_
         As for `WassersteinRegressor`.
     error_bound_ : float
         A bound on the distance from `location_` to the mean before corruption; see `wdro.Filtered.error_bound`.
@@ -50,25 +46,33 @@ class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
         self.perturbation = perturbation
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Filter the rows. `y` is ignored."""
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, keep: Any = None) -> Self:
+        """Filter the rows. `y` is ignored, and the rows that are True in `keep` are never removed or flagged."""
         table = self._table(self._features(X, reset=True), None, [], sample_weight)
-        data = w2project(table, self.contamination, self.perturbation, random_state=self.random_state)
+        data = w2project(table, self.contamination, self.perturbation, random_state=self.random_state, keep=keep)
         self.location_, self.covariance_ = data.distribution.mean, data.distribution.covariance
         self.error_bound_ = data.error_bound()
-        self._scorer, self._boundary = data.scorer, _boundary(data)
-        level = max(0.0, 1 - data.contamination - 2 / table.size)
-        scores, weights = (data.scores, table.weights) if table.in_memory else table.law(partial(_scores, data.scorer))
-        self.offset_ = -min(float(np.quantile(scores, level, weights=weights, method="inverted_cdf")), self._boundary)
+        self._scorer, self.offset_ = data.scorer, -_boundary(data)
+        self._vouched = _vouched_outliers(data)
         self._record(data)
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1.0 stored the boundary beside an offset that was not its negative."""
+        if "_boundary" in state:
+            state["offset_"], state["_vouched"] = -state.pop("_boundary"), []
+        super().__setstate__(state)
 
     def score_samples(self, X: Any) -> Any:
         """How ordinary each row is; the lower, the more outlying."""
         check_is_fitted(self)
         assert self._scorer is not None
-        scores = self._features(X, reset=False).map_rows(self._scorer)
-        return np.maximum(-scores, self.offset_) - np.maximum(scores - self._boundary, 0)
+        rows, vouched = self._features(X, reset=False), self._vouched
+        scores = -self._scorer.on_samples(rows)
+        if not len(vouched):
+            return scores
+        is_vouched = rows.map_rows(lambda block: np.isin(row_hashes(block), vouched).astype(float))
+        return np.where(is_vouched, np.maximum(scores, self.offset_), scores)
 
     def decision_function(self, X: Any) -> Any:
         """Negative for outliers."""
@@ -80,15 +84,14 @@ class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
 
 
 def _boundary(data: Filtered) -> float:
-    """The score above which a row is flagged."""
-    kept = np.where(data.kept & (data.source.weights > 0), data.scores, -1)
-    top = float(kept.max())
-    if data.contamination and not data.removed_share and top <= 1:
-        nearer = float(np.where(kept < top * (1 - 1e-9), kept, -1).max())
-        if nearer >= 0:
-            return (top + nearer) / 2
-    return max(1.0, top * (1 + 1e-12))
+    """The score above which a row is flagged: 1, or more where the contamination did not cover every outlier."""
+    doubted = data.kept if data.vouched is None else data.kept & ~data.vouched
+    return max(1.0, float((data.scores * doubted).max()) * (1 + 1e-12))
 
 
-def _scores(scorer: Any, rows: Samples) -> Array:
-    return rows.map_rows(scorer)
+def _vouched_outliers(data: Filtered) -> Any:
+    """Hashes of the vouched rows that would be flagged otherwise. The rows themselves are not stored."""
+    if data.vouched is None or not (rows := data.vouched & (data.scores > 1 - 1e-12)).any():
+        return []
+    outliers = data.source.reweighted(np.ones_like(data.source.weights)).take(rows)
+    return outliers.gather(lambda part: part.map_rows(row_hashes), np.union1d)

@@ -38,12 +38,16 @@ class Fit:
 
 @dataclass(frozen=True)
 class Task:
-    """A loss, as a function of the coefficients and the intercept, on rows whose last column is the target."""
+    """A loss, as a function of the coefficients and the intercept, on rows whose last column is the target.
+
+    `noise_ratio` is the deviation of the loss's slope at the optimum over its largest size, which a radius prices.
+    """
 
     loss: Callable[[Any, Any], Loss]
     data: Filtered
     order: int = 1
     labelled: bool = False
+    noise_ratio: float = 1.0
 
     def fit(self, radius: float | None) -> Fit:
         problem, read = self._problem(radius)
@@ -61,7 +65,7 @@ class Task:
         if setting == "certified":
             return None
         label_deviation = math.sqrt(self._variances()[-1]) / 2
-        default = self._noise() * (LABEL_RADIUS * label_deviation if self.labelled else 1)
+        default = self.noise_ratio * self._noise() * (LABEL_RADIUS * label_deviation if self.labelled else 1)
         return default if setting == "auto" else self._cross_validated(default, random_state)
 
     def _problem(self, radius: float | None) -> tuple[Problem, Callable[[Result], Fit]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from operator import itemgetter
 from typing import Any, Self
@@ -49,6 +50,8 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
         The training rows that were kept; `explain` says why another was not.
     outlier_scores_ : array of shape (n,)
         Above 1 for outliers.
+    removal_ : Removal or None
+        What was removed, as a share of the rows and of each target's total; None if nothing was.
     certificate_ : Certificate
 
     Examples
@@ -80,8 +83,11 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
         self.radius = radius
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Filter the rows and fit. A `sample_weight` of 3 counts as three equal rows."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, keep: Any = None) -> Self:
+        """Filter the rows and fit.
+
+        A `sample_weight` of 3 counts as three equal rows. The rows that are True in `keep` are never removed.
+        """
         if self.loss not in LOSSES:
             raise ValueError(f"loss must be one of {', '.join(map(repr, LOSSES))}, not {self.loss!r}")
         features, targets = self._features(X, reset=True), _targets(y)
@@ -89,7 +95,7 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
         check_consistent_length(features.weights, targets.weights)
         names = list(targets.columns if targets.columns is not None else [f"y{j}" for j in range(targets.dim)])
         table = self._table(features, targets, ["y"] if names == ["y0"] else names, sample_weight)
-        data = w2project(table, self.contamination, self.perturbation, targets=targets.dim)
+        data = w2project(table, self.contamination, self.perturbation, targets=targets.dim, keep=keep)
         columns = [None] if targets.dim == 1 else [targets.map_rows(itemgetter((..., j))) for j in range(targets.dim)]
         fits = Predictors(
             [partial(self._task, data, features, each) for each in columns], self.radius, self.random_state
@@ -108,7 +114,11 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
         data = with_target(data, features, target)
         threshold = checks.number(self.threshold, "threshold") * (_deviation(data) if self.loss == "huber" else 1)
         loss = partial(losses.regression, kind=self.loss, quantile=self.quantile, threshold=threshold)
-        return Task(loss, data, order=2 if self.loss == "squared" else 1)
+        if self.loss != "quantile":
+            return Task(loss, data, order=2 if self.loss == "squared" else 1)
+        # At the optimum the slope of this loss has the deviation √(q (1 − q)), and a radius costs max(q, 1 − q).
+        level = checks.share(self.quantile, "quantile")
+        return Task(loss, data, noise_ratio=math.sqrt(level * (1 - level)) / max(level, 1 - level))
 
 
 def _targets(y: Any) -> Samples:

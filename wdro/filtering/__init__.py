@@ -1,7 +1,11 @@
 """Remove outliers from a table."""
 
+from wdro.filtering import stored
+from wdro.filtering.api import PRINTED, w2project
 from wdro.filtering.budget import ContaminationWarning
-from wdro.filtering.filtered import Filtered
-from wdro.filtering.project import PRINTED, w2project
+from wdro.filtering.removal import Removal
+from wdro.filtering.result import Filtered
 
-__all__ = ["PRINTED", "ContaminationWarning", "Filtered", "w2project"]
+stored.register()
+
+__all__ = ["PRINTED", "ContaminationWarning", "Filtered", "Removal", "w2project"]

@@ -49,8 +49,9 @@ def warn_if_exceeded(share: float, contamination: float, size: float) -> None:
     if contamination and share > 1.15 * contamination + 2 * math.sqrt(contamination * (1 - contamination) / size):
         enough = min(0.49, math.ceil(105 * share) / 100)
         warnings.warn(
-            f"{share:.0%} of the rows stand apart from the others, more than contamination={contamination:g} allows. "
-            f"If they are errors and not a real group, use contamination={enough:g}.",
+            f"{share:.0%} of the rows look like errors, more than contamination={contamination:g} allows: they lie far "
+            "from the others, and nothing else in them explains it. If they are real, vouch for them with keep; if "
+            f"they are errors, use contamination={enough:g}.",
             ContaminationWarning,
             stacklevel=6,
         )

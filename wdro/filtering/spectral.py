@@ -11,7 +11,7 @@ from wdro.checks import Array, Mask
 from wdro.distribution import Samples
 from wdro.distribution.ranks import evenly_spaced, quantile
 from wdro.filtering.budget import affordable, allowance
-from wdro.filtering.sketch import FARTHEST
+from wdro.filtering.scales import FARTHEST
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,22 @@ class Rule:
 
 
 def project(
-    samples: Samples, bound: Array, contamination: float, perturbation: float, rule: Rule
+    samples: Samples, bound: Array, contamination: float, perturbation: float, rule: Rule, vouched: Mask | None
 ) -> tuple[Mask, Array, bool]:
-    """Return the rows kept, each row's distance in units of the bound, and whether the bound was met."""
+    """Return the rows kept, each row's distance in units of the bound, and whether the bound was met.
+
+    A vouched row that the loop picks is only set aside until it ends, so that no other row is removed in its place.
+    """
     white, stretch = _whiten(samples, bound)
     rho, eps = perturbation * stretch, contamination
     sigma = 1 + math.sqrt(samples.dim / samples.size) if rule.sigma is None else rule.sigma
     slack = rule.tolerance * (eps + rho**2 * eps ** (1 - 2 / rule.order)) if eps else math.inf
     budget = allowance(eps, samples, rule.tail_factor)
-    kept, current = np.ones_like(samples.weights, dtype=bool), white
+    kept, current, spent = np.ones_like(samples.weights, dtype=bool), white, 0.0
 
     def verdicts(scores: Array, weights: Array) -> Mask:
         chosen = _chosen(scores, weights, min(1.0, rule.tail_factor * eps), rule.coins)
-        return affordable(chosen, scores, weights, budget - (samples.total - current.total))
+        return affordable(chosen, scores, weights, budget - spent)
 
     while True:
         excess, axes = _excess(current.covariance, sigma, rule.directions)
@@ -50,6 +53,13 @@ def project(
             break
         kept &= ~removed
         current = white.reweighted(samples.weights * kept)
+        spent = samples.total - (
+            current.total if vouched is None else float((samples.weights * (kept | vouched)).sum())
+        )
+    if vouched is not None:
+        kept |= vouched
+        current = white.reweighted(samples.weights * kept)
+        met = _excess(current.covariance, sigma, rule.directions)[0] <= slack
     return kept, np.sqrt(_squared_distances(current, np.eye(samples.dim))), met
 
 

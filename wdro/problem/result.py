@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import Any
 
 import cvxpy as cp
@@ -13,6 +13,7 @@ from wdro.ambiguity import WassersteinBall
 from wdro.certificates import Certificate
 from wdro.checks import Array
 from wdro.display import card
+from wdro.filtering.removal import with_removal
 from wdro.losses.expressions import evaluate
 from wdro.problem.fixed_decision import WorstCase, distribution, worst_case_at
 from wdro.problem.guarantee import Guarantee, Setting
@@ -20,7 +21,7 @@ from wdro.problem.model import CONFIDENCE, Model
 from wdro.reformulations.base import Optimum
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """An optimal decision. `result[x]` is the value of a variable, or of any expression in the variables.
 
@@ -46,9 +47,9 @@ class Result:
     radius_price: float | None
     reformulation: str
     exact: bool
-    _values: dict[int, Any] = field(repr=False)
-    _model: Model = field(repr=False)
-    _guarantee: Guarantee = field(repr=False)
+    _values: dict[int, Any]
+    _model: Model
+    _guarantee: Guarantee
 
     @staticmethod
     def of(model: Model, setting: Setting, optimum: Optimum, values: dict[int, Any]) -> Result:
@@ -60,10 +61,14 @@ class Result:
         """No decision has a worst case below this."""
         return self.value - self.gap
 
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if not each.name.startswith("_"))
+        return with_removal(f"Result({', '.join(shown)})", self._model.ball.filtered.removal)
+
     def _repr_html_(self) -> str:
         decision = {v.name(): self[v] for v in self._model.loss.variables() if v.id in self._values}
         figures = {"worst-case cost": self.value, "gap": self.gap, "radius": self.radius, "dual": self.reformulation}
-        return card("Optimal decision", decision | figures)
+        return card("Optimal decision", decision | figures, str(self._model.ball.filtered.removal or ""))
 
     def __getitem__(self, expression: cp.Expression) -> Array:
         if not isinstance(expression, cp.Expression):

@@ -20,6 +20,7 @@ from wdro.solve.route import Route
 AIM = 2e-8  # the relative gap that ends the search
 ACCEPTED = 1e-6  # the largest relative gap that is ever returned
 FRAMES = 5
+FINE = 1e-4  # the share of the first unit that serves as the unit where the rows fit exactly
 
 
 class Search:
@@ -32,14 +33,12 @@ class Search:
         best = (lead and self._follow(*lead)) or self._first(near)
         first_unit = self._first_unit = self._first_unit or best.frame.unit
         for _ in range(FRAMES - 1):
-            unit = min(best.margin, max(best.frame.unit, abs(best.objective))) or 1e-4 * first_unit
+            unit = min(best.margin, max(best.frame.unit, abs(best.objective))) or FINE * first_unit
             aim = ACCEPTED / 4 if best.frame.conic.lattice.any() else AIM  # another branch and bound is dear
             aim *= max(min(abs(best.objective), 100 * unit), unit / 10)
             if best.gap <= aim or best.gap <= 100 * self._geometry.rounding(best.x, unit) or self._solver.expired:
                 return best
-            try:
-                attempt = self._attempt(self._geometry.frame(best.x, unit), "close")
-            except WdroError:
+            if (attempt := self._refined(best.x, unit)) is None:
                 break
             best, progress = min(best, attempt, key=lambda a: a.gap), attempt.gap < best.gap / 2
             if not progress:
@@ -52,6 +51,13 @@ class Search:
                 f"{best.gap:.1e} above the optimum. Look for huge constants in the constraints or the loss"
             )
         return best
+
+    def _refined(self, x: Array, unit: float) -> Attempt | None:
+        """Solve again around x. Where the rows fit exactly, `unit` is mere rounding error, so try a coarser one too."""
+        for each in sorted({unit, max(unit, FINE * self._first_unit)}):
+            with contextlib.suppress(WdroError):
+                return self._attempt(self._geometry.frame(x, each), "close")
+        return None
 
     def _follow(self, frame: Frame, guess: Guess) -> Attempt | None:
         """An audit sees only as far as its frame is wide, so the frame has to suit the new answer too."""

@@ -35,6 +35,7 @@ class Design:
     shift: float
     perturbation: float
     scale: Any
+    keep: Mask | None
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,13 @@ class Cell:
         return records
 
     def _training(self, design: Design) -> Training:
-        rows = design.rows.take(self.train)
+        rows, keep = design.rows.take(self.train), None if design.keep is None else design.keep[self.train]
         if self.injected or design.shift:
             seed = [self.seed, self.split]
-            dirty, _ = corrupt(rows.table(), self.injected, design.corruption, shift=design.shift, random_state=seed)
-            rows = Samples(dirty, rows.weights)
-        return Training(design.model, rows, self.contamination, design.perturbation, design.scale, self.seed)
+            dirty, bad = corrupt(rows.table(), self.injected, design.corruption, shift=design.shift, random_state=seed)
+            dates, rows, keep = rows.dates, Samples(dirty, rows.weights), None if keep is None else keep & ~bad
+            rows.dates = dates
+        return Training(design.model, rows, self.contamination, design.perturbation, design.scale, self.seed, keep)
 
 
 def _scores(problem: wdro.Problem, result: wdro.Result, held_out: Samples, scored: Mask) -> Record:

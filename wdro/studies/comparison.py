@@ -52,6 +52,7 @@ def trials(
     shift: float = 0.0,
     perturbation: float = 0.0,
     scale: Any = None,
+    keep: Any = None,
     score_kept: bool = False,
     n_jobs: int | None = None,
     checkpoint: running.Checkpoint = None,
@@ -74,8 +75,9 @@ def trials(
         The number of splits. "holdout" has one, which holds out 1 / `folds` of the rows.
     corruption, shift
         The `kind` and the `shift` of `corrupt`. Held-out rows are never corrupted.
-    perturbation, scale
-        What `w2project` is told. Each method's filter sees its training rows only.
+    perturbation, scale, keep
+        What `w2project` is told. Each method's filter sees its training rows only, and a row that the study
+        corrupts is no longer vouched for.
     score_kept : bool
         For a table that is itself dirty: score only the held-out rows that a filter of the whole table keeps.
     n_jobs : int, optional
@@ -93,13 +95,14 @@ def trials(
     if unknown := set(_each(methods)) - set(METHODS):
         raise ValueError(f"methods must be among {', '.join(METHODS)}, unlike {unknown.pop()!r}")
     samples, perturbation = as_samples(rows), checks.number(perturbation, "perturbation")
-    design = Design(model, samples, resolve(corruption), checks.number(shift, "shift"), perturbation, scale)
+    keep = None if keep is None else samples.checked_mask(keep, "keep")
+    design = Design(model, samples, resolve(corruption), checks.number(shift, "shift"), perturbation, scale, keep)
     radii = tuple(None if each is None else checks.number(each, "radius") for each in _each(radius))
     shares = [checks.number(each, "injected", below=1) for each in _each(injected)]
     cells, labels = [], []
     for told, each_seed in itertools.product(_each(contamination), _each(seed)):
         told = checks.number(told, "contamination", below=0.5)
-        scored = Training(model, samples, told if score_kept else 0, perturbation, scale, 0).filtered.kept
+        scored = Training(model, samples, told if score_kept else 0, perturbation, scale, 0, keep).filtered.kept
         parts = split(len(samples), splits, folds, each_seed)
         grid = itertools.product(shares, _each(sample_size), _each(methods), enumerate(parts))
         for share, size, method, (number, (train, test)) in grid:

@@ -27,11 +27,12 @@ class Training:
     perturbation: float
     scale: Any
     seed: int
+    keep: Any = None
 
     @functools.cached_property
     def filtered(self) -> wdro.Filtered:
-        told = (self.contamination, self.perturbation)
-        return wdro.w2project(self.rows, *told, scale=self.scale, random_state=self.seed, **self._predicted())
+        options = {"scale": self.scale, "random_state": self.seed, "keep": self.keep, **self._predicted()}
+        return wdro.w2project(self.rows, self.contamination, self.perturbation, **options)
 
     @property
     def unfiltered(self) -> wdro.Filtered:

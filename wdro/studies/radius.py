@@ -10,6 +10,7 @@ import pandas as pd
 
 import wdro
 from wdro.display import card
+from wdro.filtering.removal import with_removal
 from wdro.studies.comparison import compare
 from wdro.studies.methods import Model, Rebuilt, build
 
@@ -26,11 +27,13 @@ class RadiusChoice:
     table: pd.DataFrame
 
     def __repr__(self) -> str:
-        return f"RadiusChoice(radius={self.radius:.6g} of {len(self.table)} tried, value={self.result.value:.6g})"
+        text = f"RadiusChoice(radius={self.radius:.6g} of {len(self.table)} tried, value={self.result.value:.6g})"
+        return with_removal(text, self.problem.ball.filtered.removal)
 
     def _repr_html_(self) -> str:
         costs = self.table[["radius", "cost", "cost_low", "cost_high", "promise_held"]].to_html(index=False)
-        return card("Chosen radius", {"radius": self.radius, "worst-case cost": self.result.value}) + costs
+        facts = {"radius": self.radius, "worst-case cost": self.result.value}
+        return card("Chosen radius", facts, str(self.problem.ball.filtered.removal or "")) + costs
 
 
 def select_radius(
@@ -70,7 +73,9 @@ def select_radius(
     data, model = problem.ball.filtered, model or Rebuilt(problem)
     told = {"contamination": data.contamination, "perturbation": data.perturbation, "scale": data.stated_covariance}
     radii = default_radii(problem) if radii is None else radii
-    table = compare(model, data.source, methods="filter+wdro", radius=radii, score_kept=True, **told, **design)
+    table = compare(
+        model, data.source, methods="filter+wdro", radius=radii, score_kept=True, keep=data.vouched, **told, **design
+    )
     radius = best_radius(table)
     chosen = build(model, data, radius)
     return RadiusChoice(radius, chosen, chosen.solve(), table)

@@ -68,7 +68,9 @@ def _opened(checkpoint: Checkpoint) -> Iterator[sqlite3.Connection]:
 def _inputs(design: Design) -> dict[str, Any]:
     rows = design.rows
     names = None if rows.columns is None else list(rows.columns)
-    return vars(design) | {"rows": (rows.values, rows.weights, names)}
+    inputs = vars(design) | {"rows": (rows.values, rows.weights, names), "dates": rows.dates}
+    # What was not given stays out of the key, so that the key of such a study is the one that it was stored under.
+    return {name: value for name, value in inputs.items() if value is not None or name not in ("keep", "dates")}
 
 
 def _essence(item: Any, seen: tuple[Any, ...] = ()) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any
@@ -16,9 +15,9 @@ from wdro.distribution import Samples, as_samples
 from wdro.distribution.passes import threads_for_table
 from wdro.filtering import budget, spectral
 from wdro.filtering.budget import ContaminationWarning
-from wdro.filtering.filtered import Filtered
-from wdro.filtering.screen import screen
-from wdro.filtering.trial import trial
+from wdro.filtering.estimated_scale import Filter, Verdicts
+from wdro.filtering.removal import Removal
+from wdro.filtering.result import Filtered
 
 MAX_COLUMNS = 2000
 PRINTED = MappingProxyType({"sigma": 50.0, "tolerance": 1e10, "tail_factor": 6.0, "randomized": True})
@@ -34,6 +33,7 @@ def w2project(
     random_state: Any = None,
     targets: int = 0,
     labels: bool = False,
+    keep: Any = None,
     sigma: float | None = None,
     tolerance: float = 1.0,
     tail_factor: float = 2.0,
@@ -46,14 +46,15 @@ def w2project(
     Parameters
     ----------
     samples : array, data frame, sparse matrix or Dask collection of shape (n, d)
-        At most 2,000 columns.
+        At most 2,000 columns. With a `DatetimeIndex`, a far group that recurs in the calendar is kept.
     contamination : float in [0, 0.5)
         ε, an upper bound on the share of arbitrary rows. At 0, nothing is removed.
     perturbation : float
         ρ, the mean distance that the other rows were moved, in the data's units.
     scale : float, array of shape (d,) or (d, d), optional
         A bound on the clean rows' standard deviation, one for each column, or on their covariance. Rows are removed
-        until it holds. Without it, the groups of rows that a gap separates from the others are removed.
+        until it holds. Without it, a group of rows is removed if a gap separates it from the others and the rest of
+        its rows does not explain it.
     sample_weight : array of shape (n,), optional
         A weight of 3 counts as three equal rows.
     random_state : int or numpy.random.Generator, optional
@@ -63,6 +64,8 @@ def w2project(
         other rows predict it. Only without `scale`.
     labels : bool
         Whether the last column holds a class to be predicted, as a number. Only without `scale`.
+    keep : boolean array of shape (n,), optional
+        The rows that you vouch for. They are never removed, and do not count against `contamination`.
 
     Other Parameters
     ----------------
@@ -80,12 +83,14 @@ def w2project(
     Warns
     -----
     ContaminationWarning
-        If more rows look like outliers than `contamination` allows.
+        If more rows look like errors than `contamination` allows.
 
     Examples
     --------
     >>> w2project([*range(30), 900], contamination=0.1)
     Filtered(kept 30 of 31 rows, contamination=0.1)
+    Removed 1 of 31 rows (3.2%).
+    Share of the total removed: column 0 67%.
     """
     source = as_samples(samples, sample_weight)
     contamination = checks.number(contamination, "contamination", below=0.5)
@@ -108,38 +113,46 @@ def w2project(
     )
     if not isinstance(targets, Integral) or not 0 <= targets < source.dim - labels or (labels and targets):
         raise ValueError(f"targets={targets!r}, labels={labels}: give one of them, and leave a column to predict from")
+    vouched = None if keep is None else source.checked_mask(keep, "keep")
+    doubted = np.ones_like(source.weights, dtype=bool) if vouched is None else ~vouched
+    bound, scorer = None, None
     if scale is None:
         if rule != spectral.Rule():
             raise ValueError("sigma, tolerance, tail_factor, order, directions and randomized need a stated scale")
         with threads_for_table(len(source), source.dim):
-            return _estimated(source, contamination, perturbation, int(targets) + labels, labels)
-    if targets or labels:
+            verdicts = Filter(contamination, perturbation, int(targets), bool(labels)).judge(source)
+        kept, scores, scorer = (
+            ~_removed(source, verdicts, doubted, contamination, labels),
+            verdicts.scores,
+            verdicts.scorer,
+        )
+    elif targets or labels:
         raise ValueError("targets and labels are for an estimated scale; a stated scale bounds all the columns")
-    bound = _covariance_bound(scale, source)
-    kept, scores, met = spectral.project(source, bound, contamination, perturbation, rule)
-    if not met:
-        message = f"after removing all that contamination={contamination:g} allows, the rows vary more than scale does"
-        warnings.warn(f"{message}; raise scale or contamination", ContaminationWarning, stacklevel=2)
-    return Filtered(source, kept, scores, contamination, perturbation, bound)
-
-
-def _estimated(source: Samples, contamination: float, perturbation: float, targets: int, labels: bool) -> Filtered:
-    scorer: Callable[[Array], Array] | None
-    if targets and (scorer := trial(source.subsample, contamination, perturbation, targets, labels)):
-        scores, uncut = source.map_rows(scorer), 0.0
     else:
-        scorer, scores, uncut = screen(source.subsample, contamination, perturbation)
-        scores = scores if source.in_memory else source.map_rows(scorer)
+        bound = _covariance_bound(scale, source)
+        kept, scores, met = spectral.project(source, bound, contamination, perturbation, rule, vouched)
+        if not met:
+            allow = f"contamination={contamination:g} " + ("allows" if vouched is None else "and keep allow")
+            message = f"after removing all that {allow}, the rows vary more than scale does"
+            advice = "raise scale or contamination, the latter only if the far rows are errors"
+            warnings.warn(f"{message}; {advice}", ContaminationWarning, stacklevel=2)
+    removal = Removal.of(source, kept, int(targets), labels)
+    return Filtered(source, kept, scores, contamination, perturbation, bound, scorer, vouched, removal)
 
-    def verdicts(scores: Array, weights: Array, classes: Array | None = None) -> Mask:
+
+def _removed(source: Samples, verdicts: Verdicts, doubted: Mask, contamination: float, labels: bool) -> Mask:
+    """The outliers that nobody vouches for, as far as the contamination allows, and never a whole class."""
+
+    def choose(scores: Array, weights: Array, classes: Array | None = None) -> Mask:
         outliers = scores > 1
         if classes is not None:
             outliers &= ~budget.class_survivors(scores, weights, classes)
-        budget.warn_if_exceeded(float(weights @ outliers) / source.total + uncut, contamination, source.size)
+        budget.warn_if_exceeded(float(weights @ (outliers | (scores == 1))) / source.total, contamination, source.size)
         return budget.affordable(outliers, scores, weights, budget.allowance(contamination, source))
 
-    removed = source.select(verdicts, scores, *([source.map_rows(lambda block: block[:, -1])] if labels else []))
-    return Filtered(source, ~removed, scores, contamination, perturbation, scorer=scorer)
+    # A group that is too large to remove gets the score 1 here, so that one pass serves the choice and the warning.
+    scores = np.maximum(verdicts.scores, verdicts.outlying) * doubted
+    return source.select(choose, scores, *([source.map_rows(lambda block: block[:, -1])] if labels else []))
 
 
 def _covariance_bound(scale: Any, samples: Samples) -> Array:

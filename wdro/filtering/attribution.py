@@ -10,7 +10,7 @@ from scipy import special
 
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples
-from wdro.filtering.sketch import FARTHEST
+from wdro.filtering.scales import FARTHEST
 
 ORDINARY = 3.0  # deviations from what the other cells predict
 

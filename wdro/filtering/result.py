@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -11,8 +10,10 @@ from typing import Any
 from wdro.checks import Array, Mask
 from wdro.display import card
 from wdro.distribution import Samples
-from wdro.filtering.blame import Reasons
-from wdro.filtering.bound import corruption_bound, foreign_share, tail_allowance, top_variance
+from wdro.filtering.attribution import Reasons
+from wdro.filtering.bounds import corruption_bound, foreign_share, tail_allowance, top_variance
+from wdro.filtering.removal import Removal, with_removal
+from wdro.filtering.scorer import Scorer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +33,11 @@ class Filtered:
     stated_covariance : array of shape (d, d), or None
         The user's bound on the clean covariance, if there is one.
     scorer : function or None
-        With an estimated scale, what gives `scores` for a dense array of new rows.
+        With an estimated scale, what gives `scores` for a dense array of new rows, whose dates it is not told.
+    vouched : boolean array of shape (n,), or None
+        The rows that `keep` vouched for.
+    removal : Removal or None
+        What was removed, as a share of the rows, of each total and of each class; None if nothing was.
     """
 
     source: Samples
@@ -41,15 +46,17 @@ class Filtered:
     contamination: float = 0.0
     perturbation: float = 0.0
     stated_covariance: Array | None = None
-    scorer: Callable[[Array], Array] | None = None
+    scorer: Scorer | None = None
+    vouched: Mask | None = None
+    removal: Removal | None = None
 
     def __repr__(self) -> str:
-        return f"Filtered(kept {self._count()} rows, contamination={self.contamination:g})"
+        return with_removal(f"Filtered(kept {self._count()} rows, contamination={self.contamination:g})", self.removal)
 
     def _repr_html_(self) -> str:
         stated = {"contamination": self.contamination, "perturbation": self.perturbation}
         scale = "estimated" if self.stated_covariance is None else "stated"
-        return card("Filtered rows", {"kept": self._count(), **stated, "scale": scale})
+        return card("Filtered rows", {"kept": self._count(), **stated, "scale": scale}, str(self.removal or ""))
 
     def _count(self) -> str:
         return f"{int(self.kept.sum()):,} of {len(self.kept):,}"

@@ -13,7 +13,7 @@ from scipy import special
 from wdro.checks import Array
 
 if TYPE_CHECKING:
-    from wdro.filtering.filtered import Filtered
+    from wdro.filtering.result import Filtered
 
 FAR = 1e100  # in stated deviations; the square of this is still a float
 

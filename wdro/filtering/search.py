@@ -1,0 +1,215 @@
+"""Find the groups of a sketch that lie beyond a gap, and set aside those that the rest of their rows do not explain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from wdro.checks import Array, Mask
+from wdro.filtering.coherence import Comparison
+from wdro.filtering.constants import CLEAR_DROP, EVIDENCE, GROSS_GAP, OVERDRAFT, WIDE_GAP
+from wdro.filtering.cuts import Cut, Distance, Extent, Projection, Statistic, lengths
+from wdro.filtering.gap_test import Gap, find_gaps, least_evidence
+from wdro.filtering.near_duplicates import discounts
+from wdro.filtering.projection_pursuit import directions, robust_mahalanobis
+from wdro.filtering.scales import FARTHEST, Scales
+
+ROUNDS = 3  # Removing one group can uncover another, so each search is repeated this often at most.
+
+
+class View(NamedTuple):
+    """A statistic to test for gaps, the step that rounding causes in it, and the column that it judges, if just one.
+
+    `charge` is the further evidence that a gap needs because the statistic was fitted to the rows.
+    """
+
+    statistic: Statistic
+    step: float
+    column: int | None = None
+    charge: float = 0.0
+
+    @property
+    def is_distance(self) -> bool:
+        return isinstance(self.statistic, Distance)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rows of the sketch that lie beyond a gap in a view, and how they compare with the other rows."""
+
+    view: View
+    gap: Gap
+    members: Mask
+    comparison: Comparison
+    is_clump: bool
+
+    @property
+    def cut(self) -> Cut:
+        return Cut(self.view.statistic, self.gap.centre, self.gap.radius, self.gap.side)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.gap.width > WIDE_GAP
+
+    @property
+    def is_clear(self) -> bool:
+        return self.gap.drop >= CLEAR_DROP or self.is_wide
+
+    @property
+    def is_gross(self) -> bool:
+        """Whether the gap is gross, and it is plain which cells are wrong: one or two, or all of them."""
+        return self.gap.width > GROSS_GAP and (self.comparison.differing <= 1 or self.comparison.is_far)
+
+    def is_error(self) -> bool:
+        """The verdict of the features alone. A clump or a copy needs only a gap, and any other group a clear one."""
+        if not (self.is_clear or self.is_clump or self.comparison.is_copy):
+            return False
+        return self.is_clump or not self.comparison.is_explained(self.is_wide)
+
+
+class Search:
+    """The standardised rows of a sketch, of which the first `features` columns are no targets or labels.
+
+    `active` marks the rows that are not set aside, and `room` is the most rows that a group of errors may have.
+    Without targets, a larger group stays whole even if it looks like errors, and its cut goes to `oversized`.
+    """
+
+    def __init__(self, raw: Array, scales: Scales, features: int, contamination: float) -> None:
+        self.scales, self.features, self.rows = scales, features, scales.standardise(raw)
+        self.active, self.columns = np.ones(len(raw), bool), np.flatnonzero(scales.measured[:features])
+        self.targets = range(features, raw.shape[1])
+        self.oversized: list[Cut] = []
+        self.room = OVERDRAFT * contamination * len(raw) + 1
+        self._raw, self._contamination = raw, contamination
+        self._discounts: tuple[Mask, Array] | None = None
+
+    def overflowing(self) -> list[Statistic]:
+        """Set aside the rows with a cell so large that no arithmetic can be done with it."""
+        return self.set_aside(Cut(Extent(), 0, FARTHEST / 2))
+
+    def off_a_constant_row(self) -> list[Statistic]:
+        """Set aside the scattered rows of a table that is otherwise one repeated row, which leaves no tail to test.
+
+        A repeated row of zeros, or one that is the floor of many others, is that of a zero-inflated table.
+        """
+        others = self.rows[self.rows.any(axis=1)]
+        if not len(self.columns) or len(others) > self._contamination * len(self.rows) + 1e-9:
+            return []
+        distinct = len(np.unique(others, axis=0))
+        is_inflated = not self.scales.centre.any() or (distinct >= EVIDENCE and (others >= 0).all())
+        if is_inflated or 1.5 * distinct <= len(others):
+            return []
+        return self.set_aside(Cut(Extent(), 0, float(Extent()(others).min()) / 2))
+
+    def cuts_without_targets(self) -> list[Cut]:
+        def is_error(group: Group) -> bool:
+            if self.rows.shape[1] == 1:  # No other column can explain a group, or confirm that it is a copy.
+                return True
+            # Skewed columns that rise together give a distance a shelf, on which the rows look like a larger copy.
+            is_shelf = group.view.is_distance and not group.is_clear and not group.comparison.is_centred
+            return not is_shelf and group.is_error()
+
+        return [group.cut for group in self.far_groups(is_error)]
+
+    def far_groups(self, is_error: Callable[[Group], bool], pursue: bool = True) -> list[Group]:
+        """Set aside the errors that single features show, or their Mahalanobis distance, or pursued directions.
+
+        Without targets the clearest view cuts first. With them single columns do, so that the wrong cell is known.
+        """
+        found, single = list[Group](), [View(Projection.on(j), self.scales.step[j], j) for j in self.columns.tolist()]
+        for _ in range(ROUNDS):
+            if self.targets:
+                groups = self.peel(single, is_error) or self.peel(self._joint_views(pursue), is_error)
+            else:
+                groups = self.peel(single + self._joint_views(pursue), is_error)
+            if not groups:
+                break
+            found += groups
+        return found
+
+    def peel(self, views: Sequence[View], is_error: Callable[[Group], bool]) -> list[Group]:
+        """Judge the group beyond each gap in these views, the clearest first, and set aside the errors."""
+        if not views:
+            return []
+        values, before, found = np.array([view.statistic(self.rows) for view in views]), self.active, []
+        for gap in find_gaps(values[:, before], np.array([view.step for view in views])):
+            view = views[gap.view]
+            if view.column in self.targets:  # A real tail of targets sets means and quantiles, so it is spared.
+                gap = gap._replace(radius=gap.outer)
+            beyond = before & (Cut(view.statistic, gap.centre, gap.radius, gap.side).scores(values[gap.view]) > 1)
+            members = beyond & self.active
+            if not self._is_candidate(view, gap, members, beyond):
+                continue
+            comparison = self.compare(members, view.column)
+            is_clump = comparison.is_tight or (bool(self.targets) and self.is_clump(members, before))
+            group = Group(view, gap, members, comparison, is_clump)
+            if not is_error(group):
+                continue
+            if self._is_oversized(members) and not self.targets:
+                self.oversized.append(group.cut)
+            else:
+                self.active = self.active & ~members
+                found.append(group)
+        return found
+
+    def compare(self, members: Mask, column: int | None) -> Comparison:
+        """Compare some rows with the other active ones, in the features other than `column`."""
+        witnesses = (np.arange(self.rows.shape[1]) < self.features) & (np.arange(self.rows.shape[1]) != column)
+        return Comparison.of(self.rows[members], self.rows[self.active & ~members], self.scales.measured, witnesses)
+
+    def discounts(self, ordinary: Mask) -> Array:
+        """The weights under which a clump counts as a few rows, with distances in the spread of these rows."""
+        if self._discounts is None or (self._discounts[0] != ordinary).any():
+            self._discounts = ordinary, discounts(self.rows[:, self.scales.measured], ordinary)
+        return self._discounts[1]
+
+    def is_clump(self, members: Mask, ordinary: Mask) -> bool:
+        return bool(np.mean(self.discounts(ordinary)[members] < 1) > 0.5)
+
+    def _is_candidate(self, view: View, gap: Gap, members: Mask, beyond: Mask) -> bool:
+        size = np.count_nonzero(members)
+        if gap.evidence < least_evidence(len(members)) + view.charge or (gap.side < 1 and view.is_distance):
+            return False
+        # A gap whose rows mostly went with an earlier group has lost its evidence. Most of the table always stays.
+        if 2 * size <= np.count_nonzero(beyond) or 2 * (np.count_nonzero(self.active) - size) < len(self.rows):
+            return False
+        return not (self._is_oversized(members) and not self._may_be_oversized(gap)) and not self.is_zeros(
+            members, view.column
+        )
+
+    def _may_be_oversized(self, gap: Gap) -> bool:
+        """A large group is likely to be real, so it needs a wide gap, or a clear one and other columns to compare."""
+        return gap.width > WIDE_GAP or (gap.drop >= CLEAR_DROP and not self.targets and len(self.columns) > 1)
+
+    def _is_oversized(self, members: Mask) -> bool:
+        return bool(np.count_nonzero(members) > self.room)
+
+    def is_zeros(self, members: Mask, column: int | None) -> bool:
+        """Whether the group stands out by an outcome of zero, as days without a sale do."""
+        if column is None:
+            column = self.columns[np.abs(self.rows[members][:, self.columns]).mean(axis=0).argmax()]
+        is_outcome = not self.targets or column in self.targets
+        return bool(is_outcome and np.mean(self._raw[members, column] == 0) > 0.5)
+
+    def _joint_views(self, pursue: bool) -> list[View]:
+        if len(self.columns) < 2:
+            return []
+        rows, step = self.rows[self.active][:, self.columns], self.scales.step[self.columns]
+        distance = robust_mahalanobis(rows, step)
+        blur = float(np.linalg.norm(step[:, None] * distance.axes)) / 2
+        views = [View(distance.within(self.columns, self.rows.shape[1]), blur)]
+        for axis in directions(rows, step) if pursue else ():
+            # Fitting a direction gains half a unit of evidence for each column, on average, by Wilks's theorem.
+            views.append(View(Projection(self.columns, axis), float(lengths(axis * step)), charge=len(step) / 2))
+        return views
+
+    def set_aside(self, cut: Statistic) -> list[Statistic]:
+        """Apply a cut, unless it takes no row or half of them. Return it if it was applied."""
+        beyond = self.active & (cut(self.rows) > 1)
+        if not beyond.any() or 2 * np.count_nonzero(beyond) >= len(beyond):
+            return []
+        self.active = self.active & ~beyond
+        return [cut]
