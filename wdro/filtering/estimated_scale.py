@@ -16,7 +16,7 @@ from wdro.filtering.reweighting import cuts_for_labels, cuts_for_targets
 from wdro.filtering.scales import Scales
 from wdro.filtering.scorer import Scorer, Season
 from wdro.filtering.search import Search
-from wdro.filtering.seasons import phases, recurring
+from wdro.filtering.seasons import CYCLES, phases, recurring
 from wdro.filtering.sketch import sketch
 from wdro.filtering.strays import stray_radius
 
@@ -46,9 +46,9 @@ class Filter:
         if (dates := samples.dates) is None or not outlying.any():
             return Verdicts(scorer, scores, outlying)
         seasons, weighted = [], samples.weights > 0
-        for cycle, places in recurring(dates[weighted], outlying[weighted]):
-            rows = outlying & np.isin(phases(dates, cycle), places)
-            if (rows & weighted).any():
+        for cycle in CYCLES:
+            places = recurring(dates[weighted], outlying[weighted], cycle)
+            if len(places) and ((rows := outlying & np.isin(phases(dates, cycle), places)) & weighted).any():
                 own = self.judge(samples.take(rows))
                 scores[rows] = np.where(scores[rows] > 1, np.minimum(scores[rows], own.scores), scores[rows])
                 outlying[rows] = own.outlying
@@ -81,7 +81,7 @@ class Filter:
         farthest = uncut.gather(lambda rows: float(rows.values.max()), max)
         radius = max(MARGIN * farthest, np.sqrt(samples.dim) + DEVIATIONS)
         if self.contamination and not is_whole:
-            radius = min(radius, stray_radius(samples, uncut, raw[search.active], scales.measured, features))
+            radius = min(radius, stray_radius(samples, uncut, raw[search.active], scales, features))
         scores = np.maximum(distances / radius, in_cuts)
         scorer = Scorer(scales, Largest((Cut(distance, 0, radius), cuts)))
         return Verdicts(scorer, scores, (scores > 1) | (in_oversized > 1))

@@ -23,7 +23,7 @@ from wdro.filtering.scales import median_of_sorted
 SIDES = (1, -1, 0)  # The upper tail, the lower tail, and both together.
 SURVIVORS = (1.0, 0.9, 0.75)  # The stretches that are tried, by the share of the rows that get across.
 FLANK = 20  # The hazard inside a stretch is estimated from as many rows as lie beyond it, and this many more.
-INDICES = (1.0, 8.0)  # The hazard is held between that of Cauchy's tail and that of a Gaussian's at three deviations.
+GAUSSIAN_HAZARD = 8.0  # No tail is held to a higher hazard than a Gaussian's at about three deviations.
 
 # These were measured on the census, as the thresholds in `constants` were.
 SLACK = 0.75  # A real tail's hazard may fall to this share of the estimate.
@@ -39,8 +39,8 @@ class Gap(NamedTuple):
     `radius` lies in its widest empty space. `outer` spares more of a real tail: unless that space is most of the gap,
     it lies where the density rises towards the group's.
 
-    `width` is the logarithm of the ratio of the distances at its two ends. Across it, a real tail would have fallen
-    by the factor exp(`drop`).
+    `width` is the logarithm of the ratio of the distances at its two ends. `drop` is the logarithm of the factor by
+    which a real tail would have fallen across it or, if that is more, of that by which the group beyond is denser.
     """
 
     view: int
@@ -89,7 +89,8 @@ class Tails:
         self.distances[:, :-1] = np.concatenate([ordered[top], -ordered[:, : self.half], absolute[top]])
         self.length = np.count_nonzero(self.distances, axis=1)
         self.usual, self.step, self.untied = (
-            np.tile(each, len(SIDES)) for each in (median_of_sorted(absolute), steps, np.count_nonzero(ordered, axis=1))
+            np.tile(each, len(SIDES))
+            for each in (np.maximum(median_of_sorted(absolute), steps), steps, np.count_nonzero(ordered, axis=1))
         )
 
     def gaps(self) -> Iterator[Gap]:
@@ -99,7 +100,9 @@ class Tails:
         tail, last, end, start = stretches
         logs, hazard = np.log(np.maximum(self.distances, np.finfo(float).tiny)), self._inner_hazard(stretches)
         width = logs[tail, end] - start
-        evidence = np.maximum(_stall(stretches, logs, hazard), self._valley(stretches, logs))
+        valley, depth = self._valley(stretches, logs)
+        evidence = np.maximum(_stall(stretches, logs, hazard), valley)
+        drop = np.maximum(hazard * width, depth - LEAST_DROP)
         order = np.flatnonzero(evidence >= least_evidence(2 * self.half))
         order = order[np.argsort(-evidence[order].round(6), kind="stable")]
         while len(order):
@@ -107,7 +110,7 @@ class Tails:
             side, view = divmod(int(tail[best]), len(self.centres))
             radius, outer = _radii(logs[tail[best]], last[best], end[best], start[best])
             if SIDES[side] or self._is_two_sided(view, radius):
-                figures = (np.exp(start[best]), radius, outer, width[best], hazard[best] * width[best], evidence[best])
+                figures = (np.exp(start[best]), radius, outer, width[best], drop[best], evidence[best])
                 yield Gap(view, SIDES[side], float(self.centres[view]), *map(float, figures))
             order = order[(tail[order] != tail[best]) | (last[order] < end[best])]
 
@@ -117,34 +120,46 @@ class Tails:
         tail, last = np.nonzero((distances[:, rank // 2] > REACH * self.usual[:, None]) & (rank < self.length[:, None]))
         # Each side has its own yardstick, the median distance of the rows inside, for skewed and zero-inflated lists.
         inside, usual = distances[tail, (last + 1 + self.length[tail]) // 2], self.usual[tail]
-        usual = np.where((tail >= 2 * len(self.centres)) & (usual > 0), usual, np.maximum(inside, usual))
+        usual = np.where(
+            (tail >= 2 * len(self.centres)) & (self.untied[tail] > self.half), usual, np.maximum(inside, usual)
+        )
         start = np.maximum(distances[tail, last + 1] + self.step[tail], REACH / 2 * usual)
         # Beside a majority of ties, a few rows that differ from them are no tail to hold a group against.
-        has_tail_inside = self.untied[tail] - last > np.maximum(last / 2, 3)
+        has_tail_inside = self.untied[tail] - last > np.maximum(last / 4, 3)
         remote = np.flatnonzero((distances[tail, last // 2] > REACH * usual) & has_tail_inside)
         end = np.multiply.outer(SURVIVORS, last[remote]).astype(np.intp)
-        is_open = distances[tail[remote], end] > start[remote]
+        is_open = distances[tail[remote], end] > start[remote] * (1 + 1e-6)
         chosen = remote[np.nonzero(is_open)[1]]
         return Stretches(tail[chosen], last[chosen], end[is_open], np.log(start[chosen]))
 
     def _inner_hazard(self, stretches: Stretches) -> Array:
-        """Hill's estimate of the tail index just inside each stretch, less the slack that real tails need."""
+        """Hill's estimate of the tail index just inside each stretch, less the slack that real tails need.
+
+        Errors among the rows inside lower the estimate, so one below Cauchy's index of 1 is doubled, up to that index.
+        """
         tail, last, _, _ = stretches
+        rank = np.arange(self.half + 1)
         spacings = -np.diff(np.log(self.distances + self.step[:, None]), prepend=np.nan)
-        exposure = np.nancumsum(np.arange(self.half + 1) * spacings, axis=1)
+        exposure = np.nancumsum(rank * spacings, axis=1)
         inside = self.length[tail] - 1 - last
         flank = np.minimum(last + FLANK, np.maximum(inside // 4, np.minimum(5, 3 * inside // 5)))
+        # The flank ends at the next smaller value, since a heap of ties has no spacings of its own.
+        ends = np.where(np.diff(self.distances, append=-1) < 0, rank, self.half - 1)
+        end_of_tie = np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
+        flank = np.minimum(end_of_tie[tail, last + flank], self.half - 1) - last
         hill = (flank + 1) / (exposure[tail, last + flank + 1] - exposure[tail, last + 1] + 0.5)
-        return np.asarray(np.clip(SLACK * hill, *INDICES))
+        return np.asarray(np.clip(SLACK * hill, np.minimum(1, 2 * SLACK * hill), GAUSSIAN_HAZARD))
 
-    def _valley(self, stretches: Stretches, logs: Array) -> Array:
-        """The evidence that a stretch is thinner than the middle half of the group beyond it."""
+    def _valley(self, stretches: Stretches, logs: Array) -> tuple[Array, Array]:
+        """The evidence that a stretch is thinner than the middle half of the group beyond, and their log-ratio."""
         tail, last, end, start = stretches
         width, within, middle = logs[tail, end] - start, last - end, (end + 1) / 2
         span = logs[tail, end // 4] - logs[tail, 3 * end // 4] + LEAST_WIDTH / 3
         span += self.step[tail] / self.distances[tail, end // 2]
         is_valley = (width > LEAST_WIDTH) & (within * span < VALLEY * middle * width)
-        return np.where(is_valley, binomial_evidence(within, within + middle, width / (width + span)), 0)
+        evidence = binomial_evidence(within, within + middle, width / (width + span))
+        depth = np.log(middle / span * width / (within + 1))
+        return np.where(is_valley, evidence, 0), np.where(is_valley, depth, 0)
 
     def _is_two_sided(self, view: int, radius: float) -> bool:
         """Whether each side has a fifth of the rows beyond the radius. If not, the one-sided test speaks for them."""

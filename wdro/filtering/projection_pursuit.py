@@ -24,13 +24,19 @@ def mahalanobis(rows: Array, step: Array) -> Distance:
     return Distance(mean, inverse_root(covariance + np.diag(FLOOR + step**2 / 12 + shrinkage)))
 
 
-def robust_mahalanobis(rows: Array, step: Array) -> Distance:
-    """The Mahalanobis distance of the central rows, by the concentration steps of the MCD estimator."""
-    distance = Distance(np.zeros(rows.shape[1]), np.eye(rows.shape[1]))
+def robust_mahalanobis(rows: Array, step: Array) -> tuple[Distance, Array]:
+    """The Mahalanobis distance of the central rows, by the concentration steps of the MCD estimator, and each row's.
+
+    A central row's own distance is taken as if it had been left out, by the Sherman-Morrison formula. In a wide table
+    the central rows would otherwise look nearer than all the others, with a false gap between them.
+    """
+    distances = lengths(rows)
     for _ in range(STEPS):
+        central = distances <= order_statistic(distances, CENTRAL) * (1 + 1e-9)
+        distance, count = mahalanobis(rows[central], step), np.count_nonzero(central)
         distances = distance(rows)
-        distance = mahalanobis(rows[distances <= order_statistic(distances, CENTRAL) * (1 + 1e-9)], step)
-    return distance
+        distances[central] /= np.sqrt(np.maximum(1 - (1 + distances[central] ** 2) / count, 1 / count**2))
+    return distance, distances
 
 
 def inverse_root(matrix: Array) -> Array:

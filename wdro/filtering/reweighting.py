@@ -17,6 +17,8 @@ from wdro.filtering.regression import Regression
 from wdro.filtering.scales import order_statistic
 from wdro.filtering.search import ROUNDS, Group, Search, View
 
+SMALL_CLASS = 1 / 8  # A class with a smaller share of the rows may be far out or widely spread as a whole.
+
 
 def cuts_for_targets(search: Search) -> list[Statistic]:
     """Remove the rows with a wrong feature that the fit cannot predict, and then those with a wrong residual."""
@@ -56,13 +58,17 @@ def cuts_for_labels(search: Search) -> list[Statistic]:
     def is_error(group: Group) -> bool:
         members = rows[group.members]
         is_harmful = bool((pilot.misfit(members) > 0).any()) and not pilot.follows_trend(members)
-        return (group.is_gross or is_harmful) and not _is_a_class(rows[:, -1], group.members)
+        return (group.is_gross or is_harmful) and not _is_a_class(rows[:, -1], group.members, group.is_clump)
 
-    cuts: list[Statistic] = [group.cut for group in suspects if is_error(group)]
+    # A row whose label the odds are against goes from where the gap begins.
+    errors, against = list(filter(is_error, suspects)), Cut(pilot.misfit, -1, 1)
+    cuts: list[Statistic] = [group.cut for group in errors]
+    cuts += [Both(replace(group.cut, radius=group.gap.start), against) for group in errors]
     search.active = usable & (Largest(tuple(cuts))(rows) <= 1)
     # Classes overlap, so rows that contradict the fit are real unless they also spread twice as wide as the table.
     cut = Cut(pilot.misfit, 0, LOG_ODDS)
-    is_fault = not _is_a_class(rows[:, -1], cut(rows) > 1) and _is_a_fault(search, cut, least_spread=math.log(2))
+    members = search.active & (cut(rows) > 1)
+    is_fault = not _is_a_class(rows[:, -1], members) and _is_a_fault(search, members, least_spread=math.log(2))
     return cuts + (search.set_aside(cut) if is_fault else [])
 
 
@@ -71,51 +77,57 @@ def _has_wrong_cells(group: Group) -> bool:
     comparison, is_joint = group.comparison, group.view.column is None
     if group.members.sum() < EVIDENCE / 2:  # So few rows cannot show an explanation, so any difference speaks for them.
         return group.is_clear and (comparison.differing == 0 or comparison.is_far)
-    if comparison.has_code:
+    if comparison.is_marked:
         return group.is_gross
+    if comparison.is_copy and is_joint:
+        return group.is_clear or comparison.is_scattered
     if is_joint and comparison.differing <= 2:  # Two cells that break their relation, as swapped ones do.
         return group.is_clear or comparison.measured > 3
     return group.is_clear and (comparison.differing <= group.is_wide or (comparison.is_far and group.is_wide))
 
 
 def _levels_off(search: Search, group: Group, pilot: Regression) -> bool:
-    """Whether a far group's targets continue the trend, if less steeply.
+    """Whether a far group's targets continue the trend: as predicted, or else less steeply.
 
-    Centred features in the wrong unit seem to do so too, but they scatter to both sides, or form a copy of the table.
+    Features in the wrong unit can seem to do the latter too. But they lie on both sides, or spread far too widely.
     """
-    is_scattered = (
-        not group.gap.side or group.comparison.is_copy or (group.view.is_distance and group.comparison.is_centred)
-    )
-    if group.is_gross or is_scattered:
+    comparison, members = group.comparison, search.rows[group.members]
+    is_two_sided = not group.gap.side and group.view.column not in search.targets
+    is_rescaled = group.is_gross or is_two_sided or comparison.is_scattered or comparison.log_spread > math.log(5)
+    if is_rescaled and np.median(pilot.misfit(members)) > DEVIATIONS:
         return False
-    return pilot.follows_trend(search.rows[group.members], search.rows[search.active])
+    return pilot.follows_trend(members, search.rows[search.active])
 
 
 def _residual_cuts(search: Search, pilot: Regression) -> list[Statistic]:
     """Cut off the unexplained groups beyond a gap in the residuals, or else the rows that contradict the fit."""
 
     def is_error(group: Group) -> bool:
-        if group.is_clump or group.comparison.is_explained(group.is_wide):
-            return group.is_clump
-        return not _levels_off(search, group, pilot)
+        comparison = group.comparison
+        # A feature that differs, alone and as no real group's would, is the wrong cell and no explanation.
+        has_wrong_cell = comparison.differing == 1 and not comparison.explaining and not comparison.is_marked
+        is_explained = comparison.is_explained(group.is_wide) and not has_wrong_cell
+        return group.is_clump or not (is_explained or _levels_off(search, group, pilot))
 
     view = View(pilot.studentised, search.scales.step[pilot.target] / pilot.deviation, pilot.target)
     if groups := search.peel([view], is_error):
         return [group.cut for group in groups]
-    plain, misfit = Cut(pilot.contradiction, 0, CONTRADICTION), Cut(pilot.misfit, 0, DEVIATIONS)
-    if not _is_a_fault(search, Both(plain, misfit)):
+    contradiction, misfit = Cut(pilot.contradiction, 0, CONTRADICTION), Cut(pilot.misfit, 0, DEVIATIONS)
+    members = search.active & (Both(contradiction, misfit)(search.rows) > 1)
+    if not _is_a_fault(search, members) or search.is_zeros(members, pilot.target):
         return []
-    return search.set_aside(Both(replace(plain, radius=1.0), misfit))  # Once it is known, its milder cases go too.
+    return search.set_aside(Both(replace(contradiction, radius=1.0), misfit))  # A known fault's milder cases go too.
 
 
-def _is_a_fault(search: Search, contradicts: Statistic, least_spread: float = -math.inf) -> bool:
-    """Whether the rows that contradict the fit are too many for chance, and are a clump or no code explains them."""
-    members = search.active & (contradicts(search.rows) > 1)
+def _is_a_fault(search: Search, members: Mask, least_spread: float = -math.inf) -> bool:
+    """Whether the rows that contradict the fit are too many for chance, and are a clump or have no explanation."""
     if not max(LEAST_SHARE * len(members), 3) <= np.count_nonzero(members) < np.count_nonzero(search.active) / 3:
         return False
     comparison = search.compare(members, None)
-    is_clump = comparison.is_tight or search.is_clump(members, search.active)
-    return is_clump or (not comparison.has_code and comparison.log_spread >= least_spread)
+    if comparison.is_tight or search.is_clump(members, search.active):
+        return True
+    is_explained = comparison.is_marked or (comparison.explaining > 0 and not comparison.is_copy)
+    return not is_explained and comparison.log_spread >= least_spread
 
 
 def _small_sample_cuts(search: Search) -> list[Statistic]:
@@ -131,18 +143,22 @@ def _small_sample_cuts(search: Search) -> list[Statistic]:
     return cuts
 
 
-def _is_a_class(labels: Array, members: Mask) -> bool:
-    """Whether most of a group belongs to classes of which it holds three quarters."""
+def _is_a_class(labels: Array, members: Mask, is_clump: bool = False) -> bool:
+    """Whether most of a group belongs to classes that it all but makes up or, unless it is a clump, to small ones."""
     _, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     held = np.bincount(own, members)
-    return bool(2 * held @ (held > 0.75 * sizes) > held.sum())
+    is_small = (sizes <= SMALL_CLASS * len(labels)) & (not is_clump)
+    return bool(2 * held @ (is_small | (held > 0.75 * sizes)) > held.sum())
 
 
 def _distances(search: Search) -> Array:
     """Each row's robust distance from the centre of the features. A column's unit is its ninth decile, for skew."""
     features, step = search.rows[:, search.columns], search.scales.step[search.columns]
     spread = order_statistic(np.abs(features[search.active].T), 0.9) + step
-    return robust_mahalanobis(features[search.active] / spread, step / spread)(features / spread)
+    distance, own = robust_mahalanobis(features[search.active] / spread, step / spread)
+    distances = distance(features / spread)
+    distances[search.active] = own
+    return distances
 
 
 def _leverage(search: Search) -> Array:

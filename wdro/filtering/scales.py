@@ -37,7 +37,11 @@ class Scales:
             # The more rows are tied with the median, the coarser the column. With a share t of them tied, its step
             # is the t/2 quantile of the other rows' distances, so that a zero-inflated column has no gap at zero.
             ties = np.count_nonzero(distances == 0, axis=1)
-            step = distances[np.arange(dim), np.minimum(ties + ties * (count - ties) // (2 * count), count - 1)]
+            place = np.minimum(ties + ties * (count - ties) // (2 * count), count - 1)
+            # Errors may outnumber the other untied rows. If they lie a hundred times as far out, they set no step.
+            step = distances[np.arange(dim), place]
+            nearer = distances[np.arange(dim), np.minimum(ties + (place - ties) // 3, count - 1)]
+            step = np.where(step / 100 > nearer, nearer, step)
             step[step > WIDEST] = 1
             scale = np.maximum(median_of_sorted(distances) / MAD, step)
         measured = np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1) > 1

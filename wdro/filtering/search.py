@@ -17,19 +17,22 @@ from wdro.filtering.near_duplicates import discounts
 from wdro.filtering.projection_pursuit import directions, robust_mahalanobis
 from wdro.filtering.scales import FARTHEST, Scales
 
-ROUNDS = 3  # Removing one group can uncover another, so each search is repeated this often at most.
+ROUNDS = 6  # Removing one group can uncover another, so each search is repeated this often at most.
+MANY_COLUMNS = 16  # The census's tables have no more measurements. A wider one pays Bonferroni's correction.
 
 
 class View(NamedTuple):
     """A statistic to test for gaps, the step that rounding causes in it, and the column that it judges, if just one.
 
-    `charge` is the further evidence that a gap needs because the statistic was fitted to the rows.
+    `charge` is the further evidence that a gap needs because the statistic was fitted to the rows, or is one of many.
+    `values` stands for the statistic on the sketch, if that must be corrected for the fit.
     """
 
     statistic: Statistic
     step: float
     column: int | None = None
     charge: float = 0.0
+    values: Array | None = None
 
     @property
     def is_distance(self) -> bool:
@@ -93,13 +96,14 @@ class Search:
     def off_a_constant_row(self) -> list[Statistic]:
         """Set aside the scattered rows of a table that is otherwise one repeated row, which leaves no tail to test.
 
-        A repeated row of zeros, or one that is the floor of many others, is that of a zero-inflated table.
+        The table is zero-inflated instead if that row is zero, or if the others are many and do not lie all around it.
         """
         others = self.rows[self.rows.any(axis=1)]
         if not len(self.columns) or len(others) > self._contamination * len(self.rows) + 1e-9:
             return []
         distinct = len(np.unique(others, axis=0))
-        is_inflated = not self.scales.centre.any() or (distinct >= EVIDENCE and (others >= 0).all())
+        is_all_around = others.shape[1] > 1 and others.all() and (others < 0).any() and (others > 0).any()
+        is_inflated = not self.scales.centre.any() or (distinct >= EVIDENCE and not is_all_around)
         if is_inflated or 1.5 * distinct <= len(others):
             return []
         return self.set_aside(Cut(Extent(), 0, float(Extent()(others).min()) / 2))
@@ -109,7 +113,7 @@ class Search:
             if self.rows.shape[1] == 1:  # No other column can explain a group, or confirm that it is a copy.
                 return True
             # Skewed columns that rise together give a distance a shelf, on which the rows look like a larger copy.
-            is_shelf = group.view.is_distance and not group.is_clear and not group.comparison.is_centred
+            is_shelf = group.view.is_distance and not group.is_clear and not group.comparison.is_scattered
             return not is_shelf and group.is_error()
 
         return [group.cut for group in self.far_groups(is_error)]
@@ -119,7 +123,8 @@ class Search:
 
         Without targets the clearest view cuts first. With them single columns do, so that the wrong cell is known.
         """
-        found, single = list[Group](), [View(Projection.on(j), self.scales.step[j], j) for j in self.columns.tolist()]
+        found, charge = list[Group](), float(np.log(max(1, len(self.columns) / MANY_COLUMNS)))
+        single = [View(Projection.on(j), self.scales.step[j], j, charge) for j in self.columns.tolist()]
         for _ in range(ROUNDS):
             if self.targets:
                 groups = self.peel(single, is_error) or self.peel(self._joint_views(pursue), is_error)
@@ -134,31 +139,23 @@ class Search:
         """Judge the group beyond each gap in these views, the clearest first, and set aside the errors."""
         if not views:
             return []
-        values, before, found = np.array([view.statistic(self.rows) for view in views]), self.active, []
+        values = np.array([view.statistic(self.rows) if view.values is None else view.values for view in views])
+        before, found = self.active, []
         for gap in find_gaps(values[:, before], np.array([view.step for view in views])):
-            view = views[gap.view]
-            if view.column in self.targets:  # A real tail of targets sets means and quantiles, so it is spared.
-                gap = gap._replace(radius=gap.outer)
-            beyond = before & (Cut(view.statistic, gap.centre, gap.radius, gap.side).scores(values[gap.view]) > 1)
-            members = beyond & self.active
-            if not self._is_candidate(view, gap, members, beyond):
+            group = self._group(views[gap.view], gap, values[gap.view], before)
+            if group is None or not is_error(group):
                 continue
-            comparison = self.compare(members, view.column)
-            is_clump = comparison.is_tight or (bool(self.targets) and self.is_clump(members, before))
-            group = Group(view, gap, members, comparison, is_clump)
-            if not is_error(group):
-                continue
-            if self._is_oversized(members) and not self.targets:
+            if np.count_nonzero(group.members) > self.room and not self.targets:
                 self.oversized.append(group.cut)
             else:
-                self.active = self.active & ~members
+                self.active = self.active & ~group.members
                 found.append(group)
         return found
 
     def compare(self, members: Mask, column: int | None) -> Comparison:
         """Compare some rows with the other active ones, in the features other than `column`."""
-        witnesses = (np.arange(self.rows.shape[1]) < self.features) & (np.arange(self.rows.shape[1]) != column)
-        return Comparison.of(self.rows[members], self.rows[self.active & ~members], self.scales.measured, witnesses)
+        others, scales = self.rows[self.active & ~members], self.scales
+        return Comparison.of(self.rows[members], others, scales.measured, scales.step, self.features, column)
 
     def discounts(self, ordinary: Mask) -> Array:
         """The weights under which a clump counts as a few rows, with distances in the spread of these rows."""
@@ -169,23 +166,32 @@ class Search:
     def is_clump(self, members: Mask, ordinary: Mask) -> bool:
         return bool(np.mean(self.discounts(ordinary)[members] < 1) > 0.5)
 
-    def _is_candidate(self, view: View, gap: Gap, members: Mask, beyond: Mask) -> bool:
-        size = np.count_nonzero(members)
-        if gap.evidence < least_evidence(len(members)) + view.charge or (gap.side < 1 and view.is_distance):
-            return False
-        # A gap whose rows mostly went with an earlier group has lost its evidence. Most of the table always stays.
-        if 2 * size <= np.count_nonzero(beyond) or 2 * (np.count_nonzero(self.active) - size) < len(self.rows):
-            return False
-        return not (self._is_oversized(members) and not self._may_be_oversized(gap)) and not self.is_zeros(
-            members, view.column
-        )
-
-    def _may_be_oversized(self, gap: Gap) -> bool:
-        """A large group is likely to be real, so it needs a wide gap, or a clear one and other columns to compare."""
-        return gap.width > WIDE_GAP or (gap.drop >= CLEAR_DROP and not self.targets and len(self.columns) > 1)
-
-    def _is_oversized(self, members: Mask) -> bool:
-        return bool(np.count_nonzero(members) > self.room)
+    def _group(self, view: View, gap: Gap, values: Array, before: Mask) -> Group | None:
+        """The group beyond a gap that was found among the rows `before`, or None if it is not to be judged."""
+        if gap.evidence < least_evidence(len(values)) + view.charge or (view.is_distance and gap.side < 1):
+            return None
+        if view.is_distance:  # A distance has a true zero, from which the width of its gap is taken.
+            ends = gap.centre + gap.start * np.exp([0, gap.width])
+            gap = gap._replace(width=float(np.log(ends[1] / ends[0])))
+        if view.column in self.targets:  # A real tail of targets sets means and quantiles, so it is spared.
+            gap = gap._replace(radius=gap.outer)
+        beyond = before & (Cut(view.statistic, gap.centre, gap.radius, gap.side).scores(values) > 1)
+        members = beyond & self.active
+        if 2 * np.count_nonzero(members) <= np.count_nonzero(beyond):
+            # Most of these rows went with an earlier group. The rest are its stragglers only if an empty space, with
+            # its far end twice as far out as its near one, sets them apart too.
+            if not members.any() or gap.width < np.log(2) or gap.radius != gap.outer:
+                return None
+            members = beyond
+        # A group that is too large is likely to be real. It needs a wide gap, or a clear one and witnesses.
+        is_striking = gap.width > WIDE_GAP or (gap.drop >= CLEAR_DROP and not self.targets and len(self.columns) > 1)
+        if (np.count_nonzero(members) > self.room and not is_striking) or self.is_zeros(members, view.column):
+            return None
+        if 2 * np.count_nonzero(self.active & ~members) < len(members):
+            return None
+        comparison = self.compare(members, view.column)
+        is_clump = (comparison.is_tight or self.is_clump(members, before)) if self.targets else comparison.is_repeated
+        return Group(view, gap, members, comparison, is_clump)
 
     def is_zeros(self, members: Mask, column: int | None) -> bool:
         """Whether the group stands out by an outcome of zero, as days without a sale do."""
@@ -198,9 +204,10 @@ class Search:
         if len(self.columns) < 2:
             return []
         rows, step = self.rows[self.active][:, self.columns], self.scales.step[self.columns]
-        distance = robust_mahalanobis(rows, step)
+        values = np.zeros(len(self.rows))
+        distance, values[self.active] = robust_mahalanobis(rows, step)
         blur = float(np.linalg.norm(step[:, None] * distance.axes)) / 2
-        views = [View(distance.within(self.columns, self.rows.shape[1]), blur)]
+        views = [View(distance.within(self.columns, self.rows.shape[1]), blur, values=values)]
         for axis in directions(rows, step) if pursue else ():
             # Fitting a direction gains half a unit of evidence for each column, on average, by Wilks's theorem.
             views.append(View(Projection(self.columns, axis), float(lengths(axis * step)), charge=len(step) / 2))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,27 +55,23 @@ def phases(dates: Any, cycle: str) -> Rows:
     return found
 
 
-def recurring(dates: Any, outlying: Mask) -> Iterator[tuple[str, Rows]]:
-    """Yield each cycle in which outlying rows recur, with the phases at which they do.
+def recurring(dates: Any, outlying: Mask, cycle: str) -> Rows:
+    """The phases of a cycle at which outlying rows recur.
 
     A day recurs if most of the days at its phase in the other turns of the cycle are outlying too, and chance does not
     explain that. One long run of errors therefore never passes for a season.
     """
     dates, outlying = dates.dropna(), outlying[dates.notna()]
-    days = _days(dates).astype(np.int64)
-    for name, (_, window) in CYCLES.items():
-        # Rows that share a day and a phase are one trial, which is a hit if most of them are outlying.
-        keys, trial = np.unique(days * DAYS_IN_YEAR + phases(dates, name), return_inverse=True)
-        day, phase = np.divmod(keys, DAYS_IN_YEAR)
-        is_hit = 2 * np.bincount(trial, outlying) > np.bincount(trial)
-        if not is_hit.any():
-            continue
-        hits, trials = (_peers(day, phase, counted, window) for counted in (is_hit, np.ones_like(is_hit)))
-        evidence = binomial_evidence(hits, trials, is_hit.mean())
-        # Each hit is one more test, so the evidence must also cover the logarithm of their number.
-        recurs = is_hit & (2 * hits > trials) & (evidence > EVIDENCE / 2 + np.log(is_hit.sum()))
-        if recurs.any():
-            yield name, np.unique(phase[recurs])
+    # Rows that share a day and a phase are one trial, which is a hit if most of them are outlying.
+    keys, trial = np.unique(_days(dates).astype(np.int64) * DAYS_IN_YEAR + phases(dates, cycle), return_inverse=True)
+    day, phase = np.divmod(keys, DAYS_IN_YEAR)
+    is_hit = 2 * np.bincount(trial, outlying) > np.bincount(trial)
+    if not is_hit.any():
+        return np.zeros(0, np.intp)
+    hits, trials = (_peers(day, phase, counted, CYCLES[cycle].window) for counted in (is_hit, np.ones_like(is_hit)))
+    # Each hit is one more test, so the evidence must also cover the logarithm of their number.
+    is_no_chance = binomial_evidence(hits, trials, is_hit.mean()) > EVIDENCE / 2 + np.log(is_hit.sum())
+    return np.asarray(np.unique(phase[is_hit & (2 * hits > trials) & is_no_chance]))
 
 
 def _peers(day: Rows, phase: Rows, counted: Mask, window: int) -> Any:
