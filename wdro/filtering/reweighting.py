@@ -9,7 +9,15 @@ import numpy as np
 
 from wdro.checks import Array, Mask
 from wdro.filtering import forward_search
-from wdro.filtering.constants import CONTRADICTION, DEVIATIONS, EVIDENCE, LEAST_SHARE, LOG_ODDS
+from wdro.filtering.constants import (
+    CLEAR_DROP,
+    CONTRADICTION,
+    COPY_SCATTER,
+    DEVIATIONS,
+    EVIDENCE,
+    LEAST_SHARE,
+    LOG_ODDS,
+)
 from wdro.filtering.cuts import Both, Cut, Largest, Statistic
 from wdro.filtering.discriminant import Discriminant
 from wdro.filtering.projection_pursuit import robust_mahalanobis
@@ -73,16 +81,21 @@ def cuts_for_labels(search: Search) -> list[Statistic]:
 
 
 def _has_wrong_cells(group: Group) -> bool:
-    """Whether a far group is ordinary but for a cell or two, or grossly wrong in all. Any other is left to the fit."""
+    """Whether a far group is ordinary but for a cell or two, a clump, a copy, or grossly wrong in every cell.
+
+    The pilot is fitted without such a group. Any other stays in it, and is judged by its residuals.
+    """
     comparison, is_joint = group.comparison, group.view.column is None
     if group.members.sum() < EVIDENCE / 2:  # So few rows cannot show an explanation, so any difference speaks for them.
         return group.is_clear and (comparison.differing == 0 or comparison.is_far)
+    if comparison.is_tight:
+        return True
     if comparison.is_marked:
         return group.is_gross
     if comparison.is_copy and is_joint:
         return group.is_clear or comparison.is_scattered
     if is_joint and comparison.differing <= 2:  # Two cells that break their relation, as swapped ones do.
-        return group.is_clear or comparison.measured > 3
+        return group.is_clear or (comparison.measured > 3 and group.gap.drop >= CLEAR_DROP / 2)
     return group.is_clear and (comparison.differing <= group.is_wide or (comparison.is_far and group.is_wide))
 
 
@@ -90,10 +103,17 @@ def _levels_off(search: Search, group: Group, pilot: Regression) -> bool:
     """Whether a far group's targets continue the trend: as predicted, or else less steeply.
 
     Features in the wrong unit can seem to do the latter too. But they lie on both sides, or spread far too widely.
+    A clump is one observation, and shows no trend.
     """
     comparison, members = group.comparison, search.rows[group.members]
     is_two_sided = not group.gap.side and group.view.column not in search.targets
-    is_rescaled = group.is_gross or is_two_sided or comparison.is_scattered or comparison.log_spread > math.log(5)
+    is_rescaled = (
+        group.is_gross
+        or comparison.is_tight
+        or is_two_sided
+        or comparison.is_scattered
+        or comparison.log_spread > math.log(5)
+    )
     if is_rescaled and np.median(pilot.misfit(members)) > DEVIATIONS:
         return False
     return pilot.follows_trend(members, search.rows[search.active])
@@ -127,7 +147,8 @@ def _is_a_fault(search: Search, members: Mask, least_spread: float = -math.inf) 
     if comparison.is_tight or search.is_clump(members, search.active):
         return True
     is_explained = comparison.is_marked or (comparison.explaining > 0 and not comparison.is_copy)
-    return not is_explained and comparison.log_spread >= least_spread
+    # A real group is set apart in a few columns. One that is more spread in most of them has been rescaled.
+    return (not is_explained or comparison.log_spread > COPY_SCATTER) and comparison.log_spread >= least_spread
 
 
 def _small_sample_cuts(search: Search) -> list[Statistic]:

@@ -190,6 +190,8 @@ class Search:
         if 2 * np.count_nonzero(self.active & ~members) < len(members):
             return None
         comparison = self.compare(members, view.column)
+        if np.count_nonzero(members) > self.room and self.targets and comparison.differing:
+            return None
         is_clump = (comparison.is_tight or self.is_clump(members, before)) if self.targets else comparison.is_repeated
         return Group(view, gap, members, comparison, is_clump)
 
