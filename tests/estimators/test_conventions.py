@@ -13,7 +13,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from wdro.estimators import W2Filter, WassersteinClassifier, WassersteinRegressor
 
 
-@parametrize_with_checks([W2Filter(), WassersteinRegressor(), WassersteinClassifier()])
+def expected_failures(estimator):
+    false_alarms = ("check_outliers_fit_predict", "check_outliers_train") if isinstance(estimator, W2Filter) else ()
+    return dict.fromkeys(false_alarms, "it demands that a detector flag some rows of clean Gaussian blobs")
+
+
+@parametrize_with_checks(
+    [W2Filter(), WassersteinRegressor(), WassersteinClassifier()], expected_failed_checks=expected_failures
+)
 @pytest.mark.filterwarnings("ignore::wdro.filtering.ContaminationWarning")
 def test_scikit_learn(estimator, check):
     check(estimator)

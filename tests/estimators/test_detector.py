@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from wdro.estimators import W2Filter
 
@@ -16,9 +17,19 @@ def test_it_flags_the_outliers_and_estimates_the_moments_without_them():
     assert (np.diff(detector.score_samples(new)) < 0).all()
 
 
-def test_on_clean_rows_it_keeps_all_and_flags_only_the_farthest():
+def test_on_clean_rows_it_flags_none_but_still_flags_a_new_far_row():
     X = np.random.default_rng(1).normal(size=(500, 3))
     detector = W2Filter().fit(X)
     assert detector.inlier_mask_.all()
-    assert np.flatnonzero(detector.predict(X) < 0).tolist() == [detector.outlier_scores_.argmax()]
-    assert (W2Filter(contamination=0).fit_predict(X) == 1).all()
+    assert (detector.predict(X) == 1).all()
+    assert detector.predict([[0, 20, 0]]).tolist() == [-1]
+
+
+@pytest.mark.filterwarnings("ignore::wdro.ContaminationWarning")
+@pytest.mark.parametrize("contamination", [0, 0.02, 0.08, 0.2])
+def test_it_flags_exactly_the_rows_that_it_removes(contamination):
+    X = np.random.default_rng(2).normal(size=(500, 3))
+    X[:40, 0] += 50
+    X[40:80, 1] *= 1000
+    detector = W2Filter(contamination).fit(X)
+    np.testing.assert_array_equal(detector.predict(X) == 1, detector.inlier_mask_)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.linear_model import LinearRegression, QuantileRegressor
+from sklearn.preprocessing import SplineTransformer
 
 from wdro.estimators import WassersteinRegressor
 
@@ -111,3 +112,15 @@ def test_a_large_sparse_table_is_never_made_dense():
     assert peak < 0.75 * 8 * np.prod(X.shape)
     assert model.inlier_mask_[10_000:].mean() > 0.995
     np.testing.assert_allclose(model.coef_, coef, atol=0.03)
+
+
+def test_a_curve_that_splines_fit_exactly_is_solved():
+    age = np.random.default_rng(0).integers(15, 50, (900, 1)).astype(float)
+    basis = SplineTransformer().fit_transform(age)
+    np.testing.assert_allclose(WassersteinRegressor().fit(basis, age[:, 0] ** 2).predict(basis), age[:, 0] ** 2)
+
+
+def test_the_default_radius_follows_the_noise_of_a_quantile():
+    X, y = plane(bad=0)
+    median, upper = (WassersteinRegressor(loss="quantile", quantile=level).fit(X, y) for level in (0.5, 0.9))
+    assert upper.radius_ == pytest.approx(median.radius_ / 3)

@@ -119,8 +119,9 @@ def w2project(
     if scale is None:
         if rule != spectral.Rule():
             raise ValueError("sigma, tolerance, tail_factor, order, directions and randomized need a stated scale")
+        share = 0.0 if vouched is None else float((source.weights * vouched).sum()) / source.total
         with threads_for_table(len(source), source.dim):
-            verdicts = Filter(contamination, perturbation, int(targets), bool(labels)).judge(source)
+            verdicts = Filter(contamination, perturbation, int(targets), bool(labels), share).judge(source)
         kept, scores, scorer = (
             ~_removed(source, verdicts, doubted, contamination, labels),
             verdicts.scores,

@@ -33,25 +33,27 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True)
 class Filter:
-    """What `w2project` is told of a table whose scale it must estimate."""
+    """What `w2project` is told of a table whose scale it must estimate. `vouched` is the share of rows in `keep`."""
 
     contamination: float
     perturbation: float
     targets: int
     labels: bool
+    vouched: float
 
     def judge(self, samples: Samples) -> Verdicts:
         """Score the rows. A far group that recurs in the calendar is real, and is filtered as a table of its own."""
         scorer, scores, outlying = self._judge_undated(samples)
         if (dates := samples.dates) is None or not outlying.any():
             return Verdicts(scorer, scores, outlying)
-        seasons, weighted = [], samples.weights > 0
+        seasons, weighted, unjudged = [], samples.weights > 0, outlying.copy()
+        hits = outlying[weighted]
         for cycle in CYCLES:
-            places = recurring(dates[weighted], outlying[weighted], cycle)
-            if len(places) and ((rows := outlying & np.isin(phases(dates, cycle), places)) & weighted).any():
+            places = recurring(dates[weighted], hits, cycle)
+            if len(places) and ((rows := unjudged & np.isin(phases(dates, cycle), places)) & weighted).any():
                 own = self.judge(samples.take(rows))
                 scores[rows] = np.where(scores[rows] > 1, np.minimum(scores[rows], own.scores), scores[rows])
-                outlying[rows] = own.outlying
+                outlying[rows], unjudged[rows] = own.outlying, False
                 seasons.append(Season(cycle, places, own.scorer))
         return Verdicts(replace(scorer, seasons=tuple(seasons)), scores, outlying)
 
@@ -60,7 +62,7 @@ class Filter:
         scales, features = Scales.of(raw, self.perturbation, self.labels), samples.dim - self.targets - self.labels
         if not self.labels and len(raw) < 2 * (features + 1):  # A fit to so few rows could judge none of them.
             features = samples.dim
-        search = Search(raw, scales, features, self.contamination)
+        search = Search(raw, scales, features, self.contamination, self.vouched)
         if not self.contamination:
             cuts = Largest(())
         elif features == samples.dim:

@@ -78,15 +78,16 @@ class Search:
 
     `active` marks the rows that are not set aside, and `room` is the most rows that a group of errors may have.
     Without targets, a larger group stays whole even if it looks like errors, and its cut goes to `oversized`.
+    A group may exceed that by the share `vouched`, since the rows that the user vouches for will be put back.
     """
 
-    def __init__(self, raw: Array, scales: Scales, features: int, contamination: float) -> None:
+    def __init__(self, raw: Array, scales: Scales, features: int, contamination: float, vouched: float = 0) -> None:
         self.scales, self.features, self.rows = scales, features, scales.standardise(raw)
         self.active, self.columns = np.ones(len(raw), bool), np.flatnonzero(scales.measured[:features])
         self.targets = range(features, raw.shape[1])
         self.oversized: list[Cut] = []
         self.room = OVERDRAFT * contamination * len(raw) + 1
-        self._raw, self._contamination = raw, contamination
+        self._raw, self._contamination, self._vouched = raw, contamination, vouched * len(raw)
         self._discounts: tuple[Mask, Array] | None = None
 
     def overflowing(self) -> list[Statistic]:
@@ -145,7 +146,7 @@ class Search:
             group = self._group(views[gap.view], gap, values[gap.view], before)
             if group is None or not is_error(group):
                 continue
-            if np.count_nonzero(group.members) > self.room and not self.targets:
+            if np.count_nonzero(group.members) > self.room + self._vouched and not self.targets:
                 self.oversized.append(group.cut)
             else:
                 self.active = self.active & ~group.members

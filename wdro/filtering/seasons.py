@@ -22,7 +22,7 @@ def _days(dates: Any) -> Any:
 def _working_days_left(dates: Any) -> Any:
     days = _days(dates)
     left = np.busday_count(days, (days.astype("datetime64[M]") + 1).astype("datetime64[D]"))
-    return np.where(np.is_busday(days), left, 0)
+    return np.where(np.is_busday(days), left, 31 + dates.day_of_week)  # Saturday and Sunday have phases of their own.
 
 
 def _day_of_year(dates: Any) -> Any:

@@ -1,0 +1,80 @@
+"""The commands take vouched rows and dates, and say what was removed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+COMMANDS = [
+    "filter t.csv",
+    "fit t.csv --target rolls",
+    "solve newsvendor t.csv --holding 1 --backorder 9 --contamination 0.2",
+    "study newsvendor t.csv --holding 1 --backorder 9 --contamination 0.2 --radius 1 --folds 2 --injected 0",
+]
+DAYS = pd.date_range("2022-01-03", periods=210)
+
+
+def bakery(peak):
+    rng = np.random.default_rng(0)
+    return {"rain": rng.random(210).round(3), "rolls": rng.poisson(np.where(peak, 900, 110))}
+
+
+def removed(outcome):
+    return [row["row"] for row in outcome.json["removed"]]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_rows_are_vouched_for_by_number_or_by_a_column(wdro_command, save, command):
+    save("t.csv", bakery(np.arange(210) < 12) | {"Checked": ["Yes", "x", "1", "no", *[""] * 206]})
+    assert removed(wdro_command(f"{command} --json --ignore checked --keep 2,4-10 12")) == [1, 3, 11]
+    assert removed(wdro_command(f"{command} --json --keep checked")) == list(range(4, 13))
+
+
+def test_a_numeric_column_of_marks_is_no_demand(wdro_command, save):
+    save("t.csv", bakery(np.arange(210) < 12) | {"real": 1.0 * (np.arange(210) < 12)})
+    found = wdro_command(f"{COMMANDS[2]} --json --keep real").json
+    assert (list(found["decision"]["order"]), found["removed"], found["removal"]) == (["rain", "rolls"], [], None)
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [("0", "run from 1 to 210"), ("9-3", "run from 1"), ("ok", "no column 'ok'"), ("rain", "row 1")],
+)
+def test_a_bad_keep_is_named(wdro_command, save, word, message):
+    save("t.csv", bakery(np.arange(210) < 12))
+    outcome = wdro_command(f"filter t.csv --keep {word}")
+    assert outcome.code == 2
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_shares_are_printed(wdro_command, save, command):
+    rolls = (table := bakery(np.arange(210) < 12))["rolls"]
+    save("t.csv", table)
+    share, text = rolls[:12].sum() / rolls.sum(), wdro_command(command).out
+    assert text.count("Removed 12 of 210 rows (5.7%)") == 1
+    assert f"rolls {share:.0%}" in text
+    assert wdro_command(f"{command} --json").json["removal"]["totals"]["rolls"] == pytest.approx(share)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_keeps_the_sundays(wdro_command, save, command):
+    save("t.csv", {"day": DAYS, **bakery(DAYS.day_of_week == 6)})
+    assert removed(wdro_command(f"{command} --json")) == []
+    assert len(removed(wdro_command(f"{command} --json --ignore day"))) == 30
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%d.%m.%Y", "%m/%d/%Y", "%d/%m/%y", "%Y/%m/%d", "%Y%m%d", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT00:30:00+09:00"],
+)
+def test_dates_may_be_spelled_in_any_usual_way(wdro_command, save, form):
+    save("t.csv", {"Date": DAYS.strftime(form), **bakery(DAYS.day_of_week == 6)})
+    assert removed(wdro_command("filter t.csv --json")) == []
+
+
+def test_dates_that_can_be_read_in_two_ways_are_not_guessed(wdro_command, save):
+    save(
+        "t.csv",
+        {"date": pd.date_range("2000-01-01", periods=210, freq="MS").strftime("%d/%m/%Y"), **bakery(DAYS.day < 0)},
+    )
+    assert "either the day or the month may come first" in wdro_command("filter t.csv").err
