@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wdro.checks import Array, Mask
-from wdro.filtering.coherence import Comparison
+from wdro.filtering.coherence import PLAINLY_LARGER, Comparison
 from wdro.filtering.constants import CLEAR_DROP, EVIDENCE, GROSS_GAP, OVERDRAFT, WIDE_GAP
 from wdro.filtering.cuts import Cut, Distance, Extent, Projection, Statistic, lengths
 from wdro.filtering.gap_test import Gap, find_gaps, least_evidence
@@ -191,10 +191,20 @@ class Search:
         if 2 * np.count_nonzero(self.active & ~members) < len(members):
             return None
         comparison = self.compare(members, view.column)
-        if np.count_nonzero(members) > self.room and self.targets and comparison.differing:
+        if comparison.differing and self._is_too_large(members, gap, comparison):
             return None
         is_clump = (comparison.is_tight or self.is_clump(members, before)) if self.targets else comparison.is_repeated
         return Group(view, gap, members, comparison, is_clump)
+
+    def _is_too_large(self, members: Mask, gap: Gap, comparison: Comparison) -> bool:
+        """Whether a group that differs in other columns is so large that it looks real, and is not even reported.
+
+        Without targets, that is a group that is only moved, not far, and more than the contamination has left.
+        """
+        if self.targets:
+            return bool(np.count_nonzero(members) > self.room)
+        is_only_moved = gap.width <= WIDE_GAP and comparison.log_spread < PLAINLY_LARGER
+        return is_only_moved and bool(np.count_nonzero(members | ~self.active) > self.room + self._vouched)
 
     def is_zeros(self, members: Mask, column: int | None) -> bool:
         """Whether the group stands out by an outcome of zero, as days without a sale do."""
