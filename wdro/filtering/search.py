@@ -12,7 +12,7 @@ from wdro.checks import Array, Mask
 from wdro.filtering.coherence import PLAINLY_LARGER, Comparison
 from wdro.filtering.constants import CLEAR_DROP, EVIDENCE, GROSS_GAP, OVERDRAFT, WIDE_GAP
 from wdro.filtering.cuts import Cut, Distance, Extent, Projection, Statistic, lengths
-from wdro.filtering.gap_test import Gap, find_gaps, least_evidence
+from wdro.filtering.gap_test import LEAST_WIDTH, Gap, find_gaps, least_evidence
 from wdro.filtering.near_duplicates import discounts
 from wdro.filtering.projection_pursuit import directions, robust_mahalanobis
 from wdro.filtering.scales import FARTHEST, Scales
@@ -59,7 +59,7 @@ class Group:
 
     @property
     def is_clear(self) -> bool:
-        return self.gap.drop >= CLEAR_DROP or self.is_wide
+        return self.is_wide or (self.gap.drop >= CLEAR_DROP and self.gap.width > 2 * LEAST_WIDTH)
 
     @property
     def is_gross(self) -> bool:
