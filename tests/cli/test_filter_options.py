@@ -78,3 +78,10 @@ def test_dates_that_can_be_read_in_two_ways_are_not_guessed(wdro_command, save):
         {"date": pd.date_range("2000-01-01", periods=210, freq="MS").strftime("%d/%m/%Y"), **bakery(DAYS.day < 0)},
     )
     assert "either the day or the month may come first" in wdro_command("filter t.csv").err
+
+
+def test_a_spreadsheet_s_day_numbers_are_dates_and_other_numbers_are_not(wdro_command, save):
+    save("t.csv", {"date": (DAYS - pd.Timestamp("1899-12-30")).days, **bakery(DAYS.day_of_week == 6)})
+    assert removed(wdro_command("filter t.csv --json")) == []
+    save("t.csv", {"date": range(210), **bakery(DAYS.day_of_week == 6)})
+    assert "'date' does not hold dates" in wdro_command("filter t.csv").err

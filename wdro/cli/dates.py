@@ -11,6 +11,7 @@ from wdro.cli import cells, remark
 from wdro.cli.table import Table
 
 DATE_LIKE = re.compile(r"(?=.*\d{4}|\d+[-./]\w+[-./]\d+)(\d{8}$|.*\w[-./ ,]+\w)")  # 20240131, 31.1.24, Jan 2024
+SERIAL_DAYS = (10_000, 100_000)  # Spreadsheets count days from 1899; these are the years 1927 to 2173.
 YEAR_FIRST, ISO = re.compile(r"\d{4}"), re.compile(r"\d{4}-\d")
 
 
@@ -22,7 +23,11 @@ def of_rows(source: Table, rows: pd.Index) -> pd.DatetimeIndex | None:
             continue
         column = source.raw[name][rows]
         filled = column[cells.filled(column)]
-        if len(filled) and DATE_LIKE.match(cells.text(filled.iloc[0])) and (dates := _read(filled)) is not None:
+        if name in source.numbers and (days := source.numbers[name][filled.index]).between(*SERIAL_DAYS).all():
+            filled = pd.to_datetime(days, unit="D", origin="1899-12-30")
+        if not len(filled) or not (cells.key(name) == "date" or DATE_LIKE.match(cells.text(filled.iloc[0]))):
+            continue
+        if (dates := _read(filled)) is not None:
             return pd.DatetimeIndex(dates.reindex(rows)).tz_localize(None)
     return None
 
@@ -33,6 +38,7 @@ def _read(column: pd.Series) -> pd.Series | None:
         return column
     words = column.astype(object).map(cells.text)
     orders = [False] if YEAR_FIRST.match(words.iloc[0]) else [False, True]
+    orders = orders if DATE_LIKE.match(words.iloc[0]) else []
     readings = [dates for day_first in orders if (dates := _parsed(words, day_first)) is not None]
     if len(readings) == 2 and not readings[0].equals(readings[1]):
         readings = [dates for dates in readings if dates.is_monotonic_increasing or dates.is_monotonic_decreasing]
