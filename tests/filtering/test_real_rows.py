@@ -142,3 +142,11 @@ def test_weekends_without_dates_bring_no_advice_even_beside_errors():
     assert w2project(rides, 0.2).kept.all()
     rides[:100] *= 10
     assert w2project(rides, 0.2).kept[100:].all()
+
+
+@pytest.mark.parametrize("perturbation", [0, 0.1])
+@pytest.mark.parametrize("draw", ["standard_normal", "poisson"])
+def test_copies_of_one_far_record_are_no_level_of_their_own(draw, perturbation):
+    rows = getattr(np.random.default_rng(0), draw)(size=(N, 20)).astype(float)
+    rows[GROUP] = 100 * np.eye(20)[0]
+    np.testing.assert_array_equal(w2project(rows, 0.1, perturbation).kept, ~GROUP)

@@ -28,7 +28,7 @@ def test_an_estimator_predicts_and_explains(name):
     model = opened(name)
     np.testing.assert_allclose(model.predict(demand), EXPECTED[name]["predict"])
     assert model.inlier_mask_.tolist() == EXPECTED[name]["kept"]
-    assert model.explain(int(model.outlier_scores_.argmax())).index[0] == "calamari"
+    assert model.explain(20).index[:1].tolist() == ([] if EXPECTED[name]["kept"][20] else ["calamari"])
     assert model.removal_ is None
 
 

@@ -79,16 +79,20 @@ class Comparison:
         is_even = len(ratios) > 1 and ratios.std() < COPY_SCATTER and ratios.mean() > NARROWEST_COPY
         is_copy = bool(is_even and (differs.sum() >= max(MOST_COLUMNS * columns, 2) or ratios.mean() > PLAINLY_LARGER))
 
+        # Rounding gives exact ties too, so a column without spread counts as tight only if the table has few ties
+        # there. In any table, though, the copies of a single record that lies outside the range are one observation.
+        is_fine = np.mean(others[:, 1:] == others[:, :-1], axis=1) < 0.5 if others.shape[1] > 1 else ~measured
+        is_fine |= not own[varying].any() and bool((excess > high - low)[varying].any())
+        tight = varying & np.where(own > 0, own < TIGHT * others.std(axis=1), is_fine)
+        enough = varying.sum() / 2 if varying.sum() > 1 and size > EVIDENCE / 2 else np.inf
+        is_repeated = bool(tight.sum() > enough)
+
         # A swapped-in cell is foreign to its column: it leaves a space beside the range, or has a far smaller spread.
         space = np.maximum(first - high, low - last)
         adjoins = space <= own + step * (1 + 1e-9)
         is_level = (first == last) & (np.sum(others == first[:, None], axis=1) < size / 4)
         is_end = (space > 0) & (own < usual) & (own > TIGHT / 2 * usual)
-        marks = ~measured | (adjoins & (is_level | is_end) & (size >= EVIDENCE and not is_copy))
-
-        # Rounding gives exact ties too, so a column without spread counts as tight only if its step is fine.
-        tight = varying & (np.where(own > 0, own, 2 * step) < TIGHT * others.std(axis=1))
-        enough = varying.sum() / 2 if varying.sum() > 1 and size > EVIDENCE / 2 else np.inf
+        marks = ~measured | (adjoins & (is_level | is_end) & (size >= EVIDENCE and not is_copy and not is_repeated))
         bottom, top = _range(others, 0.05)
         return Comparison(
             measured=columns,
@@ -98,7 +102,7 @@ class Comparison:
             log_spread=float(np.median(ratios)) if len(ratios) else 0.0,
             is_copy=is_copy,
             is_tight=bool(np.sum(tight & (own > 0)) > enough),
-            is_repeated=bool(tight.sum() > enough),
+            is_repeated=is_repeated,
             is_far=bool(np.sum(witnesses & varying & (excess > 10 * (high - low))) >= max(MOST_COLUMNS * columns, 1)),
             is_scattered=bool(np.sum(witnesses & varying & (first < bottom) & (last > top)) > columns / 2),
         )

@@ -10,7 +10,7 @@ from wdro.filtering.constants import EVIDENCE, LEAST_SHARE, TIGHT
 
 ANCHORS = 150  # Neighbours are counted around this many rows, so that three fall in the smallest clump.
 RADII = 0.8 * TIGHT * np.array([1, 2, 4])  # In units of the usual distance between two rows.
-MOST_CLUMPED = 0.3  # A table with a larger share in clumps is coarsely rounded, and none of them is discounted.
+MOST_CLUMPED = 0.3  # A table with a larger share in clumps is coarsely rounded at that radius, which is then not used.
 
 
 def discounts(rows: Array, ordinary: Mask) -> Array:
@@ -29,7 +29,10 @@ def discounts(rows: Array, ordinary: Mask) -> Array:
     within = [np.count_nonzero(squares < radius**2, axis=1) for radius in RADII]
     for radius, near, around in zip(RADII, within, within[1:], strict=False):
         is_clump = (near >= max(EVIDENCE, 2 * LEAST_SHARE * count)) & (near < count / 2) & (around < 1.5 * near)
+        narrower = weights.copy()
         for anchor in np.flatnonzero(is_clump):
             members = squares[anchor] < (1.5 * radius) ** 2
             weights[members] = np.minimum(weights[members], max(LEAST_SHARE / 2 * count, 1) / near[anchor])
-    return weights if np.mean(weights < 1) < MOST_CLUMPED else np.ones(count)
+        if np.mean(weights < 1) >= MOST_CLUMPED:
+            return narrower
+    return weights
