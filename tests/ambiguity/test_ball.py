@@ -27,6 +27,7 @@ def with_cell(value):
         ({"center": [[1, 2], [3]]}, "differ in length"),
         ({"radius": -1}, "radius must be at least 0"),
         ({"radius": np.nan}, "radius"),
+        ({"radius": "auto"}, "radius must be a number, 'certified' or None"),
         ({"order": 3}, "order must be 1, 2 or inf"),
         ({"norm": 0}, "norm must be 1, 2 or inf"),
         ({"metric": [1, 0]}, r"metric\[1\] is 0"),
@@ -53,6 +54,12 @@ def test_negative_weights_and_an_empty_box():
 def test_a_filtered_row_may_lie_outside_the_support():
     data = wdro.w2project(with_cell(-9999.0), 0.1)
     assert len(wdro.WassersteinBall(data, support=wdro.Box(0)).center) == 11
+
+
+def test_the_certified_radius_is_the_certificates_tau():
+    ball = wdro.WassersteinBall(wdro.w2project(ROWS, 0.1), "certified")
+    result = wdro.Problem(losses.newsvendor(cp.Variable(2), 1, 4), ball).solve()
+    assert result.radius == pytest.approx(result.certificate().tau)
 
 
 def test_a_mahalanobis_ball_is_a_plain_ball_on_whitened_rows():

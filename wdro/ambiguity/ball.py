@@ -23,8 +23,8 @@ class WassersteinBall:
     Parameters
     ----------
     center : array, data frame, sparse matrix, Samples or Filtered
-    radius : float, optional
-        A distance, never its power. By default it is τ, the certified error of the center for the loss.
+    radius : float or "certified", optional
+        A distance, never its power. "certified" is τ, the certified error of the center for the loss, and the default.
     order : 1, 2 or inf
         The radius bounds the mean move, the root-mean-square move, or the largest move.
     norm : 1, 2 or inf
@@ -43,7 +43,7 @@ class WassersteinBall:
     def __init__(
         self,
         center: Any,
-        radius: float | None = None,
+        radius: float | str | None = None,
         *,
         order: float | str = 1,
         norm: float | str = 2,
@@ -51,7 +51,7 @@ class WassersteinBall:
         support: Support | None = None,
     ) -> None:
         self.filtered = center if isinstance(center, Filtered) else _unfiltered(as_samples(center))
-        self.radius = None if radius is None else checks.number(radius, "radius")
+        self.radius = read_radius(radius)
         self.order = _exponent(order, "order")
         self.metric = Metric.read(metric, _exponent(norm, "norm"), self.center.dim)
         self.flip_cost = math.inf
@@ -64,7 +64,7 @@ class WassersteinBall:
             self._check_support(labelled=False)  # a last column of ±1 has to wait for the loss to say what it is
 
     def __repr__(self) -> str:
-        radius = "certified" if self.radius is None else f"{self.radius:.6g}"
+        radius = f"{self.radius:.6g}" if self.is_settled else repr(self.radius)
         support = "" if self.support is None else f", support={self.support}"
         shape = f"radius={radius}, order={self.order:g}, norm={self.metric.norm:g}{support}"
         return f"{type(self).__name__}({len(self.center):,} rows, {shape})"
@@ -74,9 +74,14 @@ class WassersteinBall:
         return self.filtered.distribution
 
     @property
+    def is_settled(self) -> bool:
+        """Whether the radius is a number. The default and the certified one depend on the loss."""
+        return not isinstance(self.radius, str | None)
+
+    @property
     def size(self) -> float:
-        """The radius, once it is known."""
-        assert self.radius is not None
+        """The radius, once it is settled."""
+        assert not isinstance(self.radius, str | None)
         return self.radius
 
     def but(self, **changes: Any) -> Self:
@@ -113,6 +118,13 @@ class WassersteinBall:
             support.require(self.filtered.source, self.filtered.kept, dim)
         else:
             self.center.gather(lambda block: support.require(block, block.weights > 0, dim))
+
+
+def read_radius(radius: Any) -> float | str | None:
+    """Check a radius: a number, "certified" or None."""
+    if isinstance(radius, str) and radius != "certified":
+        raise ValueError(f"radius must be a number, 'certified' or None, not {radius!r}")
+    return radius if isinstance(radius, str | None) else checks.number(radius, "radius")
 
 
 def _unfiltered(samples: Samples) -> Filtered:

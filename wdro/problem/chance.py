@@ -116,7 +116,7 @@ def chance_constraint(
     read, dim = Conditions.read(condition, ball.center.dim, equations=False), ball.center.dim
     features, entries = Features(read.expression, read.z), list(range(len(read.words)))
     whole = features.term(Max(np.eye(len(entries))), entries)
-    ball = Model(Loss((whole,), dim), ball).ball if ball.radius is None else ball.for_loss(Loss((), dim))
+    ball = ball.for_loss(Loss((), dim)) if ball.is_settled else Model(Loss((whole,), dim), ball).ball
     parts = [whole] if joint else [features.term(Max(np.eye(1)), [entry]) for entry in entries]
     result = ChanceConstraint(parts, ball, risk, bool(exact))
     for part in parts:

@@ -33,7 +33,7 @@ class Model:
         if not isinstance(ball, WassersteinBall):
             raise TypeError(f"ball must be a WassersteinBall, not a {type(ball).__name__}; wrap the rows in one")
         self.loss, self.ball = loss, ball.for_loss(loss)
-        if self.ball.radius is None:
+        if not self.ball.is_settled:
             if (tau := self.error.tau(CONFIDENCE)) == float("inf"):
                 raise ValueError("too few rows were kept to certify any radius; give one")
             self.ball = self.ball.but(radius=tau)
