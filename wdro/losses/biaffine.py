@@ -6,15 +6,32 @@ from numbers import Integral
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.affine.binary_operators import BinaryOperator, DivExpression
+from cvxpy.atoms.affine.add_expr import AddExpression
+from cvxpy.atoms.affine.binary_operators import DivExpression, MulExpression
+from cvxpy.atoms.affine.concatenate import Concatenate
+from cvxpy.atoms.affine.diag import diag_mat, diag_vec
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.index import index, special_index
+from cvxpy.atoms.affine.promote import Promote
+from cvxpy.atoms.affine.sum import Sum
+from cvxpy.atoms.affine.transpose import transpose
+from cvxpy.atoms.affine.unary_operators import NegExpression
+from cvxpy.atoms.affine.vstack import Vstack
 
 from wdro.checks import Array
-from wdro.losses.expressions import evaluate, generic_values, shaped, substituted
+from wdro.errors import UnsupportedError
+from wdro.losses.expressions import Values, atom_name, evaluate, generic_values, reads, shaped, substituted
 from wdro.losses.loss import Term
 from wdro.losses.outer import Outer
+from wdro.losses.spot_check import require_agreement
 
-PRODUCTS = (BinaryOperator, cp.kron, cp.convolve)  # every other affine atom is linear in all its arguments at once
+# Atoms are known by their exact class, because cvxpy's base class of affine atoms also holds cumprod.
+LINEAR_ATOMS = frozenset(  # linear in all their arguments at once
+    {AddExpression, NegExpression, Sum, cp.cumsum, cp.Trace, cp.real, cp.imag, cp.conj}
+    | {index, special_index, cp.reshape, transpose, Promote, cp.broadcast_to, Hstack, Vstack, Concatenate}
+    | {diag_mat, diag_vec, cp.upper_tri, cp.symmetric_wrap, cp.skew_symmetric_wrap, cp.hermitian_wrap, cp.psd_wrap}
+)
+PRODUCTS = frozenset({MulExpression, cp.multiply, DivExpression, cp.kron, cp.conv, cp.convolve})  # in each on its own
 
 
 def symbolic_row(dim: int) -> cp.Parameter:
@@ -23,21 +40,43 @@ def symbolic_row(dim: int) -> cp.Parameter:
     return cp.Parameter(dim, name="z")
 
 
-def reads(expression: cp.Expression, z: cp.Parameter) -> bool:
-    return any(parameter is z for parameter in expression.parameters())
-
-
 def is_biaffine(expression: cp.Expression, z: cp.Parameter) -> bool:
-    if expression is z or not reads(expression, z):
-        return bool(expression.is_affine())
-    if not isinstance(expression, AffAtom) or not all(is_biaffine(argument, z) for argument in expression.args):
-        return False
-    if not isinstance(expression, PRODUCTS):
-        return True
+    return obstacle(expression, z) is None
+
+
+def obstacle(expression: cp.Expression, z: cp.Parameter, *, any_offset: bool = False) -> str | None:
+    """Name the atom that keeps an expression from being real and bi-affine, if there is one.
+
+    With `any_offset`, the parts that are free of z need not be affine.
+    """
+    if expression.is_complex():
+        return f"{expression} is complex"
+    if expression is z or ((any_offset or expression.is_affine()) and not reads(expression, z)):
+        return None
+    if type(expression) not in LINEAR_ATOMS | PRODUCTS:
+        return f"{atom_name(expression)} is not a known linear atom"
+    if found := next(filter(None, (obstacle(a, z, any_offset=any_offset) for a in expression.args)), None):
+        return found
+    if type(expression) not in PRODUCTS:
+        return None
     left, right = expression.args
-    if isinstance(expression, DivExpression):
-        return not reads(right, z) and not right.variables()
-    return not (reads(left, z) and reads(right, z)) and not (left.variables() and right.variables())
+    if type(expression) is DivExpression:
+        linear = not reads(right, z) and not right.variables()
+    else:
+        linear = not (reads(left, z) and reads(right, z)) and not (left.variables() and right.variables())
+    return None if linear else f"{atom_name(expression)} makes a product that is not linear"
+
+
+def refuse_hidden_row(expression: cp.Expression, z: cp.Parameter) -> None:
+    """cvxpy keeps some expressions outside an atom's arguments, where z would pass for a constant."""
+    is_variable = isinstance(expression, cp.Variable)
+    for option in (expression.attributes["bounds"] or ()) if is_variable else vars(expression).values():
+        if isinstance(option, cp.Expression) and reads(option, z) and all(option is not a for a in expression.args):
+            place = f"the bounds of {expression}" if is_variable else f"an option of {atom_name(expression)}"
+            raise UnsupportedError(f"z is in {place}, which must be free of it")
+    for argument in expression.args:
+        if isinstance(argument, cp.Expression):
+            refuse_hidden_row(argument, z)
 
 
 class Features:
@@ -45,7 +84,7 @@ class Features:
 
     def __init__(self, expression: cp.Expression, z: cp.Parameter) -> None:
         flat = shaped(expression, expression.size)
-        self._offset = substituted(flat, {z.id: np.zeros(z.size)})
+        self._flat, self._offset = flat, substituted(flat, {z.id: np.zeros(z.size)})
         self._z, self._linear = z, _linear_part(flat, z)
         generic = generic_values([self._linear])
         self._pattern = np.column_stack([evaluate(self._linear, {**generic, z.id: unit}) for unit in np.eye(z.size)])
@@ -66,6 +105,16 @@ class Features:
         slope = cp.vstack([substituted(self._linear, {self._z.id: unit}) for unit in units]).T
         return Term(outer, slope[entries], self._offset[entries], columns)
 
+    def checked_term(self, outer: Outer) -> Term:
+        """A term of all the entries, whose features are compared with the expression at random points."""
+        term = self.term(outer, list(range(self._flat.size)))
+
+        def features(values: Values, rows: Array) -> Array:
+            return np.asarray(term.select(rows) @ evaluate(term.slope, values).T + evaluate(term.offset, values))
+
+        require_agreement(self._flat, self._z, features)
+        return term
+
 
 def _linear_part(expression: cp.Expression, z: cp.Parameter) -> cp.Expression:
     """Drop the summands that are free of z. Subtracting them instead would lose digits."""
@@ -73,5 +122,5 @@ def _linear_part(expression: cp.Expression, z: cp.Parameter) -> cp.Expression:
         return cp.Constant(np.zeros(expression.shape))
     if expression is z:
         return z
-    factor = isinstance(expression, PRODUCTS)
+    factor = type(expression) in PRODUCTS
     return expression.copy([a if factor and not reads(a, z) else _linear_part(a, z) for a in expression.args])

@@ -11,7 +11,7 @@ import numpy as np
 
 from wdro.checks import Mask
 from wdro.errors import UnsupportedError
-from wdro.losses.biaffine import is_biaffine, symbolic_row
+from wdro.losses.biaffine import obstacle, refuse_hidden_row, symbolic_row
 from wdro.losses.expressions import brief, shaped
 
 
@@ -34,10 +34,16 @@ class Conditions:
             raise ValueError("the function returned no constraints")
         kinds: Any = (cp.constraints.Inequality, *[cp.constraints.Equality] * equations)
         for constraint in constraints:
-            if not isinstance(constraint, kinds):
-                raise UnsupportedError(f"write {brief(constraint)} with <= or >={' or ==' * equations}")
-            if not is_biaffine(constraint.expr, z):
-                raise UnsupportedError(f"{brief(constraint)} must be linear in z and, separately, in the variables")
+            if type(constraint) not in kinds:
+                raise UnsupportedError(
+                    f"{brief(constraint)} is a constraint of the kind {type(constraint).__name__}; write linear "
+                    f"constraints with <= or >={' or ==' * equations}"
+                )
+            refuse_hidden_row(constraint.expr, z)
+            if cause := obstacle(constraint.expr, z):
+                raise UnsupportedError(
+                    f"{brief(constraint)} must be linear in z and, separately, in the variables, but {cause}"
+                )
         equal = np.concatenate([np.full(c.size, isinstance(c, cp.constraints.Equality)) for c in constraints])
         words = tuple(word for c in constraints for word in [brief(c)] * c.size)
         return Conditions(z, cp.hstack([shaped(c.expr, c.size) for c in constraints]), equal, words)

@@ -13,13 +13,14 @@ from scipy import sparse
 
 from wdro.checks import Array
 from wdro.errors import UnsupportedError
-from wdro.losses.biaffine import Features, is_biaffine
+from wdro.losses.biaffine import Features, obstacle
 from wdro.losses.conditions import Conditions
 from wdro.losses.expressions import evaluate, generic_values, shaped, substituted
 from wdro.losses.joining import stacked_slopes
 from wdro.losses.loss import Loss, Term
 from wdro.losses.outer import Max, Outer
 from wdro.losses.second_stage import SecondStage
+from wdro.losses.spot_check import require_agreement
 
 
 def recourse(variables: Any, cost: Any, constraints: Callable[[cp.Expression], Any], dim: int) -> Loss:
@@ -57,7 +58,7 @@ def recourse(variables: Any, cost: Any, constraints: Callable[[cp.Expression], A
     sizes[sizes == 0] = 1
     matrix = sparse.csr_array(-coefficients / sizes[:, None])
     stage = SecondStage(prices[0], matrix, read.equal, later.signed, read.equal, read.words)
-    term = Features(cp.multiply(1 / sizes, rest), read.z).term(stage, list(range(len(sizes))))
+    term = Features(cp.multiply(1 / sizes, rest), read.z).checked_term(stage)
     stage = replace(stage, uncertain=np.asarray(evaluate(term.slope, generic_values([term.slope])).any(axis=1)))
     stage.solve(np.zeros((len(sizes), 1)))  # refuses a cost that falls without limit
     loss: Loss = Loss((replace(term, outer=stage),), dim, name="two-stage") + free
@@ -161,10 +162,12 @@ class _Later:
     def split(self, expression: cp.Expression, place: str) -> tuple[Array, cp.Expression]:
         """The coefficients of y in a vector expression, and what is left at y = 0."""
         lifted = substituted(expression, self._places)
-        linear = is_biaffine(substituted(lifted, {v.id: np.ones(v.shape) for v in lifted.variables()}), self._y)
-        if not linear or (matrix := Features(lifted, self._y).constant_slope) is None:
+        cause = obstacle(lifted, self._y, any_offset=True)
+        if cause or (matrix := Features(lifted, self._y).constant_slope) is None:
             raise UnsupportedError(
-                f"{place} must be linear in the second-stage variables, with numbers as their coefficients: neither "
-                "z, a parameter nor a first-stage variable may multiply them"
+                f"{place} must be linear in the second-stage variables, with numbers as their coefficients: "
+                f"{cause or 'neither z, a parameter nor a first-stage variable may multiply them'}"
             )
+        origin = {self._y.id: np.zeros(self._y.size)}
+        require_agreement(lifted, self._y, lambda at, ys: ys @ matrix.T + evaluate(lifted, {**at, **origin}))
         return matrix, substituted(expression, {v.id: np.zeros(v.shape) for v in self._variables})

@@ -115,7 +115,7 @@ def chance_constraint(
         raise TypeError(f"ball must be a WassersteinBall, not a {type(ball).__name__}; wrap the rows in one")
     read, dim = Conditions.read(condition, ball.center.dim, equations=False), ball.center.dim
     features, entries = Features(read.expression, read.z), list(range(len(read.words)))
-    whole = features.term(Max(np.eye(len(entries))), entries)
+    whole = features.checked_term(Max(np.eye(len(entries))))
     ball = ball.for_loss(Loss((), dim)) if ball.is_settled else Model(Loss((whole,), dim), ball).ball
     parts = [whole] if joint else [features.term(Max(np.eye(1)), [entry]) for entry in entries]
     result = ChanceConstraint(parts, ball, risk, bool(exact))
