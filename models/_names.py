@@ -12,6 +12,7 @@ import pandas as pd
 import wdro
 from wdro import checks
 from wdro.checks import Array
+from wdro.distribution.labels import are_names, arranged, labels_of
 
 
 def columns(data: Any) -> list[Hashable]:
@@ -34,14 +35,30 @@ def indexed(name: str, *axes: Sequence[Hashable], **attributes: Any) -> cp.Varia
 
 
 def one_each(values: Any, names: Sequence[Hashable], what: str) -> Array:
-    """A non-negative number for each name, from one number or a list of them.
+    """A non-negative number for each name, from one number, a list of them, or a series or a dict by name.
 
     Examples
     --------
     >>> one_each(2, ["fish", "lamb"], "price")
     array([2., 2.])
+    >>> one_each({"lamb": 5, "fish": 3}, ["fish", "lamb"], "price")
+    array([3., 5.])
     """
+    values = arranged(values, names, what, strict=are_names(names))
     return checks.per_column(checks.numbers(values, what, nonnegative=True), len(names), what)
+
+
+def names_of(values: Any) -> list[Hashable]:
+    """The names of a series' or a dict's entries, or of a frame's rows. An array has none."""
+    return list(labels) if are_names(labels := labels_of(values, 0)) else []
+
+
+def one_row_each(values: Any, names: Sequence[Hashable], what: str) -> tuple[list[Hashable], Array]:
+    """The names of a table's rows, if it has any, and in each row a non-negative number for each of `names`."""
+    table = arranged(values, names, what, strict=are_names(names))
+    rows = np.atleast_2d(checks.numbers(table, what, nonnegative=True))
+    own = names_of(table) if np.ndim(table) == 2 else []
+    return own, np.array([one_each(row, names, f"a row of {what}") for row in rows])
 
 
 def decisions(problem: wdro.Problem, result: wdro.Result) -> dict[str, Any]:

@@ -3,10 +3,9 @@
 from typing import Any
 
 import cvxpy as cp
-import numpy as np
 
 import wdro
-from wdro.models._names import columns, indexed, one_each
+from wdro.models._names import columns, indexed, names_of, one_each, one_row_each
 
 
 def facility_location(
@@ -31,7 +30,7 @@ def facility_location(
     Parameters
     ----------
     shipping : a row for each site, with a number for each customer
-        The cost of shipping a unit, as in [[4,2,5],[3,6,1]].
+        The cost of shipping a unit, as in [[4,2,5],[3,6,1]]. The rows of a frame name the sites.
     opening : one number, or one for each site
         The cost of an open site, per period.
     capacity : one number, or one for each site
@@ -42,8 +41,8 @@ def facility_location(
         The highest possible demand.
     """
     customers = columns(demand)
-    shipping = np.array([one_each(row, customers, "a row of shipping") for row in np.atleast_2d(shipping)])
-    sites = [f"site {i + 1}" for i in range(len(shipping))]
+    sites, shipping = one_row_each(shipping, customers, "shipping")
+    sites = sites or names_of(opening) or names_of(capacity) or [f"site {i + 1}" for i in range(len(shipping))]
     opening, capacity = one_each(opening, sites, "opening"), one_each(capacity, sites, "capacity")
 
     opened = indexed("open", sites, boolean=True)

@@ -36,6 +36,6 @@ def newsvendor(
     items = columns(demand)
     order = indexed("order", items, nonneg=True)
 
-    cost = wdro.losses.newsvendor(order, holding, backorder)
+    cost = wdro.losses.newsvendor(order, one_each(holding, items, "holding"), one_each(backorder, items, "backorder"))
     affordable = [] if budget is None else [one_each(price, items, "price") @ order <= budget]
     return wdro.Problem(cost, wdro.WassersteinBall(demand, radius), affordable)

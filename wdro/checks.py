@@ -14,10 +14,21 @@ Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 
 
+def unmasked(values: Any) -> Any:
+    """A masked array, or a list that holds some, with NaN in each masked cell. Anything else comes back as it is."""
+    if isinstance(values, list | tuple) and np.ma.MaskedArray in set(map(type, values)):
+        return list(map(unmasked, values))
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if not np.ma.is_masked(values):
+        return values.data
+    return np.where(values.mask, np.nan, values.data if values.dtype.kind in "biufc" else values.data.astype(object))
+
+
 def number(value: object, name: str, *, minimum: float = 0.0, below: float = math.inf) -> float:
     """Return a finite number in [minimum, below)."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
+        value = unmasked(value).item()
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not minimum <= float(value) < below or math.isinf(value):
@@ -35,6 +46,7 @@ def share(value: object, name: str) -> float:
 
 def numbers(values: Any, name: str, *, nonnegative: bool = False, infinite: bool = False) -> Array:
     """Return a float copy of an array of any shape, free of NaN and, unless allowed, of infinity."""
+    values = unmasked(values)
     try:
         array = np.asarray(values).astype(np.float64, casting="unsafe" if np.isrealobj(values) else "safe")
     except (TypeError, ValueError) as error:
@@ -45,7 +57,10 @@ def numbers(values: Any, name: str, *, nonnegative: bool = False, infinite: bool
     if bad.any():
         place = tuple(int(i) for i in np.argwhere(np.atleast_1d(bad))[0])[: array.ndim]
         rule = " and ".join(["numbers" if infinite else "finite"] + ["non-negative"] * nonnegative)
-        raise ValueError(f"{name} must be {rule}, but {name}{list(place) or ''} is {array[place]}")
+        labels = (
+            [axis.tolist()[i] for axis, i in zip(values.axes, place, strict=True)] if hasattr(values, "iloc") else place
+        )
+        raise ValueError(f"{name} must be {rule}, but {name}{list(labels) or ''} is {array[place]}")
     return array
 
 

@@ -101,7 +101,7 @@ def worst_case(distribution: WorstCase, data: Any, column: int | None = None, ax
     `column` is a position; by default it is the column whose mean the worst case moves most, in deviations.
     """
     center = data.distribution if isinstance(data, Filtered) else data if isinstance(data, Samples) else Samples(data)
-    worst = Samples(distribution.samples, distribution.weights)
+    worst = Samples(distribution.samples, distribution.weights).arranged(center.columns, "the worst case")
     if column is None:
         deviations = np.sqrt(center.covariance.diagonal())
         column = int(np.argmax(np.abs(worst.mean - center.mean) / np.where(deviations > 0, deviations, np.inf)))

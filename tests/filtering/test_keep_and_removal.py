@@ -42,7 +42,7 @@ def test_with_a_stated_scale_no_row_goes_in_their_place(demand):
         ([3, 4], "for each of 400 rows"),
         (np.arange(400), "not row numbers"),
         (np.where(BULK, np.nan, 0), "missing values"),
-        (pd.Series(BULK, range(1, 401)), "each of the rows' labels"),
+        (pd.Series(BULK, range(1, 401)), "missing: 0; extra: 400"),
     ],
 )
 def test_a_bad_mask_is_named(demand, keep, message):

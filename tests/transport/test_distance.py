@@ -195,7 +195,7 @@ def test_nearly_weightless_rows_keep_the_potentials_feasible():
         (([1], [2], np.inf), "order must be"),
         (([1], [2], 1, 1.0), "contamination must be .* below 1"),
         (([1, 1e308], [2]), "row 1, column 0 is beyond"),
-        ((pd.DataFrame({"u": [1], "v": [2]}), pd.DataFrame({"v": [2], "u": [1]})), "different orders"),
+        ((pd.DataFrame({"u": [1], "v": [2]}), pd.DataFrame({"v": [2], "w": [1]})), "missing: .u.; extra: .w."),
     ],
 )
 def test_bad_input(arguments, message):

@@ -12,6 +12,7 @@ from wdro import checks
 from wdro.ambiguity.metric import Metric
 from wdro.ambiguity.supports import Box, Support
 from wdro.distribution import Samples, as_samples
+from wdro.distribution.labels import arranged_square
 from wdro.filtering import Filtered
 from wdro.losses import Loss
 from wdro.losses.outer import Huber
@@ -33,6 +34,7 @@ class WassersteinBall:
         A move δ costs ‖metric · δ‖ or, for a matrix, ‖metric @ δ‖; `inf` pins a column. The entry of a label
         column is the cost of flipping the label, which is pinned otherwise. See `mahalanobis`.
     support : Box, Polyhedron or Ellipsoid, optional
+        It and the metric are matched to the columns by name, if they are given as series, dicts or frames.
 
     Examples
     --------
@@ -53,15 +55,23 @@ class WassersteinBall:
         self.filtered = center if isinstance(center, Filtered) else _unfiltered(as_samples(center))
         self.radius = read_radius(radius)
         self.order = _exponent(order, "order")
+        metric = arranged_square(metric, columns := self.filtered.source.columns, "metric")
         self.metric = Metric.read(metric, _exponent(norm, "norm"), self.center.dim)
         self.flip_cost = math.inf
         self._prices_last_column = np.ndim(metric) > 0
         if not isinstance(support, Support | None):
             raise TypeError(f"support must be a Box, a Polyhedron or an Ellipsoid, not {support!r}")
         self.support = support
+        if support is None:
+            return
         last = (np.arange(self.center.dim) == self.center.dim - 1).astype(float)
-        if support is not None and self.center.gather(lambda rows: np.any(np.abs(rows.values @ last) != 1)):
-            self._check_support(labelled=False)  # a last column of ±1 has to wait for the loss to say what it is
+        may_be_label = not self.center.gather(lambda rows: np.any(np.abs(rows.values @ last) != 1))
+        if columns is not None:
+            self.support = support.for_columns(
+                columns[:-1] if may_be_label and support.dim != len(columns) else columns
+            )
+        if not may_be_label:  # A last column of ±1 has to wait for the loss to say what it is.
+            self._check_support(labelled=False)
 
     def __repr__(self) -> str:
         radius = f"{self.radius:.6g}" if self.is_settled else repr(self.radius)

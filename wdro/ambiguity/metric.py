@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from scipy import sparse
 
 from wdro import checks
 from wdro.checks import Array, Rows
+from wdro.distribution.labels import arranged_square, labels_of
 
 DUAL_NORM = {1: math.inf, 2: 2, math.inf: 1}
 
@@ -89,11 +90,16 @@ class Metric:
         return replace(self, prices=np.append(self.prices[:-1], np.inf), coupling=coupling)
 
 
-def mahalanobis(covariance: Any, pinned: Sequence[int] = ()) -> Array:
+@overload
+def mahalanobis(covariance: Array, pinned: Sequence[Hashable] = ()) -> Array: ...
+@overload
+def mahalanobis(covariance: object, pinned: Sequence[Hashable] = ()) -> Any: ...
+def mahalanobis(covariance: Any, pinned: Sequence[Hashable] = ()) -> Any:
     """The `metric` that whitens data with this covariance, so that a radius is free of units.
 
     Columns listed in `pinned`, and constant ones, cannot move. Directions in which collinear columns do not vary
-    are given a hundred-thousandth of the usual deviation.
+    are given a hundred-thousandth of the usual deviation. A data frame gives a data frame, which a ball matches by
+    name, and `pinned` may then hold names as well as positions.
 
     Examples
     --------
@@ -101,14 +107,27 @@ def mahalanobis(covariance: Any, pinned: Sequence[int] = ()) -> Array:
     array([[0.5, 0. ],
            [0. , inf]])
     """
-    covariance = checks.covariance(covariance, "covariance")
+    names = labels_of(covariance) if np.ndim(covariance) == 2 else None
+    covariance = checks.covariance(arranged_square(covariance, names, "covariance"), "covariance")
     moving = covariance.diagonal() > 0
-    moving[list(pinned)] = False
+    moving[[_position(column, names) for column in pinned]] = False
     block, deviation = np.ix_(moving, moving), np.sqrt(covariance.diagonal()[moving])
     variances, axes = np.linalg.eigh(covariance[block] / deviation / deviation[:, None])
     metric = np.diag(np.where(moving, 0.0, np.inf))
     metric[block] = (axes / np.sqrt(np.maximum(variances, 1e-10))) @ axes.T / deviation
-    return metric
+    if names is None:
+        return metric
+    import pandas as pd
+
+    return pd.DataFrame(metric, names, names)
+
+
+def _position(column: Any, names: Any) -> int:
+    if isinstance(column, int | np.integer):
+        return int(column)
+    if names is None or column not in names:
+        raise ValueError(f"pinned holds {column!r}, which is neither a position nor a column of the covariance")
+    return int(names.get_loc(column))
 
 
 def _inverse(matrix: Array) -> Array:

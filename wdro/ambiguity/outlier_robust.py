@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from wdro.ambiguity.ball import WassersteinBall
 from wdro.ambiguity.supports import Support
 from wdro.checks import Array
 from wdro.distribution import Samples
+from wdro.distribution.labels import arranged, as_pandas
 from wdro.losses import Loss
 
 
@@ -66,7 +68,9 @@ class OutlierRobustBall(WassersteinBall):
         if moment not in ("second", "covariance"):
             raise ValueError(f"moment must be 'second' or 'covariance', not {moment!r}")
         self.moment = moment
-        self._origin = None if origin is None else checks.numbers(origin, "origin")
+        self._origin = copy.copy(as_pandas(origin))  # Its names wait for the loss to say whether there is a label.
+        if origin is not None:
+            checks.numbers(self._origin, "origin")
 
     def __repr__(self) -> str:
         own = f"contamination={self.contamination:g}, sigma={self.sigma:.6g}, moment={self.moment!r}"
@@ -76,7 +80,9 @@ class OutlierRobustBall(WassersteinBall):
         """The point that the moments are taken about: an entry for each column but the loss's label."""
         size = loss.dim - loss.labelled
         if self._origin is not None:
-            return checks.per_column(self._origin, size, "origin")
+            columns = self.center.columns
+            origin = arranged(self._origin, None if columns is None else columns[:size], "origin")
+            return checks.per_column(checks.numbers(origin, "origin"), size, "origin")
         rows, weights = self.center.dense()[:, :size], self.center.weights
         return np.asarray(np.quantile(rows, 0.5, axis=0, weights=weights, method="inverted_cdf"))
 

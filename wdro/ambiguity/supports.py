@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -11,14 +12,31 @@ import numpy as np
 from wdro import checks
 from wdro.checks import Array, Mask, Rows
 from wdro.distribution import Samples
+from wdro.distribution.labels import Labels, are_names, arranged, arranged_square, as_pandas, labels_of, positions
 
 ROUNDING = 1e-9  # a row this close to a slanted or curved boundary, relative to its size, is on it
 
 
 class Support(ABC):
-    """A closed convex set of rows. For a loss with a label, it holds the columns before the label."""
+    """A closed convex set of rows. For a loss with a label, it holds the columns before the label.
+
+    If it is given as series, dicts or frames, a ball matches their names to those of its columns.
+    """
 
     dim: int | None
+    names: Labels | None = None
+
+    def for_columns(self, columns: Labels | None) -> Self:
+        """The same set, in the order of a table's columns."""
+        if (order := positions(self.names, columns, f"the {type(self).__name__}")) is None:
+            return self
+        matched = copy.copy(self)
+        vars(matched).update(self._reordered(order), names=columns)
+        return matched
+
+    @abstractmethod
+    def _reordered(self, order: Rows) -> dict[str, Array]:
+        """The attributes that change when the columns are taken in this order."""
 
     @abstractmethod
     def breach(self, rows: Array) -> tuple[int, int | None, str] | None:
@@ -59,6 +77,8 @@ class Box(Support):
     """
 
     def __init__(self, lower: Any = None, upper: Any = None) -> None:
+        self.names = _first_names(lower, upper)
+        lower, upper = arranged(lower, self.names, "lower"), arranged(upper, self.names, "upper")
         low = checks.numbers(-np.inf if lower is None else lower, "lower", infinite=True)
         high = checks.numbers(np.inf if upper is None else upper, "upper", infinite=True)
         if max(low.ndim, high.ndim) > 1 or (low.ndim and high.ndim and low.shape != high.shape):
@@ -66,10 +86,14 @@ class Box(Support):
         self.lower, self.upper = np.broadcast_arrays(low, high)
         self.dim = len(self.lower) if self.lower.ndim else None
         for column in np.flatnonzero(self.lower > self.upper)[:1]:
-            raise ValueError(f"the box is empty: in column {column}, the lower bound exceeds the upper")
+            name = column if self.names is None else self.names[column]
+            raise ValueError(f"the box is empty: in column {name}, the lower bound exceeds the upper")
 
     def __repr__(self) -> str:
         return f"Box({self.lower}, {self.upper})"
+
+    def _reordered(self, order: Rows) -> dict[str, Array]:
+        return {"lower": self.lower[order], "upper": self.upper[order]}
 
     def bounds(self, columns: Rows) -> tuple[Array, Array]:
         """The bounds of some columns; one past the last, a label's place, has none."""
@@ -112,12 +136,17 @@ class Polyhedron(Support):
     """
 
     def __init__(self, matrix: Any, bound: Any) -> None:
+        self.names = labels_of(matrix := as_pandas(matrix))
+        bound = arranged(bound, labels_of(matrix, 0) if np.ndim(matrix) == 2 else None, "bound")
         self.matrix = np.atleast_2d(checks.numbers(matrix, "matrix"))
         self.bound = checks.per_column(checks.numbers(bound, "bound"), len(self.matrix), "bound")
         self.dim = self.matrix.shape[1]
 
     def __repr__(self) -> str:
         return f"Polyhedron({len(self.matrix)} faces, {self.dim} columns)"
+
+    def _reordered(self, order: Rows) -> dict[str, Array]:
+        return {"matrix": self.matrix[:, order]}
 
     def breach(self, rows: Array) -> tuple[int, int | None, str] | None:
         excess = rows @ self.matrix.T - self.bound
@@ -143,6 +172,8 @@ class Ellipsoid(Support):
     """
 
     def __init__(self, center: Any, shape: Any = None, radius: float = 1.0) -> None:
+        self.names = _first_names(center, shape)
+        center, shape = arranged(center, self.names, "center"), arranged_square(shape, self.names, "shape")
         self.center = checks.numbers(center, "center").ravel()
         self.dim = dim = len(self.center)
         shape = np.eye(dim) if shape is None else checks.covariance(shape, "shape")
@@ -155,6 +186,9 @@ class Ellipsoid(Support):
 
     def __repr__(self) -> str:
         return f"Ellipsoid({self.dim} columns)"
+
+    def _reordered(self, order: Rows) -> dict[str, Array]:
+        return {"center": self.center[order], "axes": self.axes[order]}
 
     def breach(self, rows: Array) -> tuple[int, int | None, str] | None:
         lengths = np.linalg.norm(np.linalg.solve(self.axes, (rows - self.center).T), axis=0)
@@ -179,6 +213,12 @@ class Ellipsoid(Support):
         with np.errstate(divide="ignore", invalid="ignore"):
             found = np.fmax(np.where(outward < 0, total / bend, slack / total), 0)
         return np.where(step.any() or spread, found, np.inf)
+
+
+def _first_names(first: Any, second: Any) -> Any:
+    """The labels of the first of two arguments that has names, or else any numbering."""
+    labels = [each for each in (labels_of(first), labels_of(second)) if each is not None]
+    return max(labels, key=are_names, default=None)
 
 
 def _first_face(slacks: Array, rates: Array) -> Array:

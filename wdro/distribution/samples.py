@@ -13,6 +13,7 @@ from scipy import sparse
 
 from wdro import checks
 from wdro.checks import Array, Mask, Rows
+from wdro.distribution.labels import arranged, as_pandas, positions
 from wdro.distribution.passes import slices, stacked, summed
 
 T = TypeVar("T")
@@ -27,7 +28,7 @@ class Samples:
         One sample a row; a vector is one column. It is copied, unless ``copy=False``. Dask's rows stay where they are.
     weights : array of shape (n,), optional
         A weight of 3 means that the row was seen three times. Weights that sum to less than the number of
-        weighted rows are read as proportions.
+        weighted rows are read as proportions. A series is matched to a frame's rows by label.
 
     Examples
     --------
@@ -47,6 +48,7 @@ class Samples:
         return object.__new__(cls)
 
     def __init__(self, values: Any, weights: Any = None, *, copy: bool = True) -> None:
+        values = checks.unmasked(as_pandas(values) if isinstance(values, list | tuple) else values)
         if hasattr(values, "to_frame"):
             values = values.to_frame()
         self.columns: Sequence[Hashable] | None = getattr(values, "columns", None)
@@ -150,6 +152,15 @@ class Samples:
         subset.dates = None if self.dates is None else self.dates[rows]
         return subset
 
+    def arranged(self, columns: Any, what: str) -> Samples:
+        """These rows with their columns in the order of another table's. One column matches any other one."""
+        order = positions(self.columns, columns, f"the columns of {what}", strict=self.dim > 1 or np.size(columns) > 1)
+        if order is None:
+            return self
+        matched = self.with_values(self.map_rows(lambda block: block[:, order]))
+        matched.columns, matched.index, matched.dates = columns, self.index, self.dates
+        return matched
+
     def with_values(self, values: Any, weights: Array | None = None) -> Samples:
         """Return unlabelled samples from numbers that were derived from these, and so need no check or copy."""
         derived = copy.copy(self)
@@ -226,7 +237,7 @@ class Samples:
     def checked_weights(self, weights: Any) -> Array:
         if is_dask(weights):
             raise TypeError("the weights are a Dask collection but the rows are not; call .compute() on the weights")
-        checked = checks.numbers(weights, "weights", nonnegative=True)
+        checked = checks.numbers(arranged(weights, self.index, "weights", axis=0), "weights", nonnegative=True)
         if checked.shape != (len(self),):
             raise ValueError(f"weights must hold one number for each of {len(self)} rows, not shape {checked.shape}")
         if not checked.any():
@@ -237,10 +248,7 @@ class Samples:
         """True or False for each row. A series with the rows' labels in another order is matched by label."""
         if is_dask(mask):
             raise TypeError(f"{name} is a Dask collection but the rows are not; call .compute() on it")
-        if self.index is not None and hasattr(mask, "reindex") and not mask.index.equals(self.index):
-            if not mask.index.is_unique or not self.index.isin(mask.index).all():
-                raise ValueError(f"{name} must have each of the rows' labels once; pass an array to match by position")
-            mask = mask.reindex(self.index)
+        mask = checks.unmasked(arranged(mask, self.index, name, axis=0))
         return np.array(flags(np.asarray(mask), len(self), name))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from wdro import checks
 from wdro.checks import Array, Mask
 from wdro.distribution import Samples, as_samples
+from wdro.distribution.labels import arranged_square
 from wdro.distribution.passes import threads_for_table
 from wdro.filtering import budget, spectral
 from wdro.filtering.budget import ContaminationWarning
@@ -54,9 +55,9 @@ def w2project(
     scale : float, array of shape (d,) or (d, d), optional
         A bound on the clean rows' standard deviation, one for each column, or on their covariance. Rows are removed
         until it holds. Without it, a group of rows is removed if a gap separates it from the others and the rest of
-        its rows does not explain it.
+        its rows does not explain it. A series, a dict or a frame is matched to the columns by name.
     sample_weight : array of shape (n,), optional
-        A weight of 3 counts as three equal rows.
+        A weight of 3 counts as three equal rows. Like `keep`, a series is matched to a frame's rows by label.
     random_state : int or numpy.random.Generator, optional
         Seeds `randomized`. Nothing else is random.
     targets : int
@@ -157,7 +158,7 @@ def _removed(source: Samples, verdicts: Verdicts, doubted: Mask, contamination: 
 
 
 def _covariance_bound(scale: Any, samples: Samples) -> Array:
-    bound, dim = checks.numbers(scale, "scale"), samples.dim
+    bound, dim = checks.numbers(arranged_square(scale, samples.columns, "scale"), "scale"), samples.dim
     if bound.ndim < 2:
         deviations = checks.per_column(bound, dim, "scale")
         if (deviations <= 0).any():

@@ -85,5 +85,5 @@ class Filter:
         if self.contamination and not is_whole:
             radius = min(radius, stray_radius(samples, uncut, raw[search.active], scales, features))
         scores = np.maximum(distances / radius, in_cuts)
-        scorer = Scorer(scales, Largest((Cut(distance, 0, radius), cuts)))
+        scorer = Scorer(scales, Largest((Cut(distance, 0, radius), cuts)), columns=samples.columns)
         return Verdicts(scorer, scores, (scores > 1) | (in_oversized > 1))

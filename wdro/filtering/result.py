@@ -33,7 +33,7 @@ class Filtered:
     stated_covariance : array of shape (d, d), or None
         The user's bound on the clean covariance, if there is one.
     scorer : function or None
-        With an estimated scale, what gives `scores` for a dense array of new rows, whose dates it is not told.
+        With an estimated scale, what gives `scores` for an array or a frame of new rows, whose dates it is not told.
     vouched : boolean array of shape (n,), or None
         The rows that `keep` vouched for.
     removal : Removal or None

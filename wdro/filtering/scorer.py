@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
+from wdro.distribution.labels import Labels
 from wdro.filtering.cuts import Statistic
 from wdro.filtering.scales import Scales
 from wdro.filtering.seasons import phases
@@ -29,9 +30,12 @@ class Scorer:
     scales: Scales
     score: Statistic
     seasons: tuple[Season, ...] = ()
+    columns: Labels | None = None
 
-    def __call__(self, rows: Array) -> Array:
-        """Score a dense array of rows, whose dates are not known."""
+    def __call__(self, rows: Any) -> Array:
+        """Score a dense array of rows, or a frame, whose columns are matched by name. Their dates are not read."""
+        if type(rows) is not np.ndarray:
+            rows = Samples(rows).arranged(self.columns, "the rows").dense()
         return self.score(self.scales.standardise(rows))
 
     def on_samples(self, samples: Samples) -> Array:

@@ -10,7 +10,9 @@ import cvxpy as cp
 import numpy as np
 
 from wdro import checks
+from wdro.distribution.labels import are_names, arranged, as_pandas, labels_of
 from wdro.errors import UnsupportedError
+from wdro.losses.by_name import named, shifting
 from wdro.losses.expressions import affine, shaped
 from wdro.losses.joining import combinations, pieces_of, piecewise_linear, stacked_slopes
 from wdro.losses.loss import Loss, Term
@@ -24,19 +26,19 @@ def newsvendor(order: Any, holding: Any, backorder: Any) -> Loss:
     Parameters
     ----------
     order : cvxpy expression of shape (d,), or a scalar for one item
-    holding, backorder : float or array of shape (d,)
-        The cost of each unit left over, and of each unit short.
+    holding, backorder : float, array of shape (d,), series or dict
+        The cost of each unit left over, and of each unit short. Names are matched to those of the rows' columns.
 
     Examples
     --------
     >>> newsvendor([10, 10], holding=1, backorder=[9, 4]).value([[8, 11]])
     array([6.])
     """
-    order = _vector(order, "order")
-    over, under = (
-        checks.per_column(checks.numbers(cost, name, nonnegative=True), order.size, name)
-        for name, cost in (("holding", holding), ("backorder", backorder))
-    )
+    order, given = _by_column(order, "order"), {"holding": as_pandas(holding), "backorder": as_pandas(backorder)}
+    costs = {name: checks.numbers(cost, name, nonnegative=True) for name, cost in given.items()}
+    if any(are_names(labels_of(cost)) for cost in given.values()):
+        return _newsvendor_by_name(order, *(_by_column(cost, name, order.size) for name, cost in given.items()))
+    over, under = (checks.per_column(cost, order.size, name) for name, cost in costs.items())
     minus_one = cp.Constant(-np.ones((1, 1)))
     terms = (
         Term(Max(np.array([[over[j]], [-under[j]]])), minus_one, order[j : j + 1], np.array([j]))
@@ -63,11 +65,14 @@ def regression(
     >>> regression([2.0], intercept=1).value([[3, 10]])
     array([3.])
     """
-    coef = affine(coef, "coef")
+    given, coef = coef, affine(as_pandas(coef), "coef")
     if coef.ndim > 2:
         raise ValueError(f"coef must have shape (d,) or (d, k), not {coef.shape}")
     d, k = (*coef.shape, 1, 1)[:2]
-    offset = -_spread(intercept, k, "intercept")
+    coef, offset = named(coef, given, "coef") if coef.ndim else coef, _spread(intercept, k, "intercept")
+    if k > 1:
+        coef, offset = named(coef, given, "coef", axis=1, start=d), named(offset, intercept, "intercept", start=d)
+    offset = -offset
     slope = cp.hstack([-(coef.T if coef.ndim == 2 else shaped(coef, 1, d)), np.eye(k)])
     quantile = checks.share(quantile, "quantile")
     if checks.number(threshold, "threshold") == 0:
@@ -104,7 +109,7 @@ def logistic(coef: Any, intercept: Any = 0) -> Loss:
 
 def linear(slope: Any, intercept: Any = 0) -> Loss:
     """slope @ z + intercept."""
-    slope = _vector(slope, "slope")
+    slope = _by_column(slope, "slope")
     return _single(LINEAR, shaped(slope, 1, slope.size), _spread(intercept, 1, "intercept"), "linear")
 
 
@@ -116,10 +121,11 @@ def max_affine(slopes: Any, intercepts: Any = 0) -> Loss:
     >>> max_affine([[1, 0], [0, 2]], [0, -1]).value([[1, 3]])
     array([5.])
     """
-    slopes = affine(slopes, "slopes")
+    given, slopes = slopes, affine(as_pandas(slopes), "slopes")
     if slopes.ndim != 2:
         raise ValueError(f"slopes must have one row for each piece, not shape {slopes.shape}")
-    pieces = slopes.shape[0]
+    pieces, slopes = slopes.shape[0], named(slopes, given, "slopes", axis=1)
+    intercepts = arranged(intercepts, labels_of(given, 0), "intercepts")
     return _single(Max(np.eye(pieces)), slopes, _spread(intercepts, pieces, "intercepts"), "max-affine")
 
 
@@ -144,7 +150,7 @@ def cvar(loss: Loss, tail: float) -> Loss:
 
 def mean_cvar(weights: Any, tail: float, risk_aversion: float) -> Loss:
     """E[−z @ weights] + risk_aversion · CVaR of −z @ weights over the worst `tail` share, for a row z of returns."""
-    risk = cvar(linear(-_vector(weights, "weights")), tail)
+    risk = cvar(linear(-_by_column(weights, "weights")), tail)
     pieces = checks.number(risk_aversion, "risk_aversion") * pieces_of(risk.terms[0]) + np.array([1, 0])
     return replace(risk, terms=(replace(risk.terms[0], outer=Max(pieces)),), name="mean-CVaR")
 
@@ -159,14 +165,26 @@ def separable(parts: Sequence[Loss]) -> Loss:
     """
     if not parts or not all(isinstance(part, Loss) and not part.labelled for part in parts):
         raise TypeError("separable takes a list of one or more losses, none of which has a label column")
-    starts = np.cumsum([0, *(part.dim for part in parts)])
-    terms = (replace(t, columns=t.columns + starts[i]) for i, part in enumerate(parts) for t in part.terms)
-    free, helpers = cp.sum([part.free for part in parts]), tuple(v for part in parts for v in part.helpers)
-    return Loss(tuple(terms), int(starts[-1]), free, name="separable", helpers=helpers)
+    terms, frees, helpers, start = list[Term](), [], tuple[cp.Variable, ...](), 0
+    for part in parts:
+        part = part.apart_from(helpers).mapped(shifting(start))
+        terms += [replace(term, columns=term.columns + start) for term in part.terms]
+        frees.append(part.free)
+        helpers, start = helpers + part.helpers, start + part.dim
+    return Loss(tuple(terms), start, cp.sum(frees), name="separable", helpers=helpers)
+
+
+def _newsvendor_by_name(order: cp.Expression, holding: cp.Expression, backorder: cp.Expression) -> Loss:
+    """The costs stand in the features, where they can still be put in the order of the columns."""
+    rates = cp.vstack([holding, -backorder])
+    terms = (
+        Term(Max(np.eye(2)), -rates[:, j : j + 1], rates[:, j] * order[j], np.array([j])) for j in range(order.size)
+    )
+    return Loss(tuple(terms), order.size, name="newsvendor")
 
 
 def _classification(outer: Outer, coef: Any, intercept: Any, margin: float, name: str) -> Loss:
-    slope = -cp.hstack([_vector(coef, "coef"), _spread(intercept, 1, "intercept")])
+    slope = -cp.hstack([_by_column(coef, "coef"), _spread(intercept, 1, "intercept")])
     return replace(_single(outer, shaped(slope, 1, slope.size), cp.Constant([margin]), name), labelled=True)
 
 
@@ -175,10 +193,18 @@ def _single(outer: Outer, slope: cp.Expression, offset: cp.Expression, name: str
 
 
 def _vector(value: Any, name: str) -> cp.Expression:
-    expression = affine(value, name)
+    expression = affine(as_pandas(value), name)
     if expression.size != max(expression.shape, default=1):
         raise ValueError(f"{name} must be a vector, not of shape {expression.shape}")
     return shaped(expression, expression.size)
+
+
+def _by_column(value: Any, name: str, size: int | None = None) -> cp.Expression:
+    """A vector with an entry for each of the row's first columns, which may have their names."""
+    value = value.squeeze(axis=int(len(value) > 1)) if hasattr(value, "columns") else value
+    if size is not None and not are_names(labels_of(value)):
+        return _spread(value, size, name)
+    return named(_vector(value, name), value, name, size=size)
 
 
 def _spread(value: Any, size: int, name: str) -> cp.Expression:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,9 @@ import numpy as np
 from wdro import checks
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples, as_samples
-from wdro.losses.expressions import Values, evaluate, generic_values, shaped
+from wdro.distribution.labels import Labels, listing, positions
+from wdro.losses.by_name import ordering
+from wdro.losses.expressions import Values, evaluate, generic_values, shaped, substituted
 from wdro.losses.outer import Outer
 
 
@@ -34,6 +36,11 @@ class Term:
     def features(self, rows: Any) -> Array:
         """The features of each row, at the values that the variables hold."""
         return np.asarray(evaluate(self.slope, {}) @ self.select(rows).T + evaluate(self.offset, {})[:, None])
+
+    def moved(self, places: Rows) -> Term:
+        """The same term on a table in which column j stands at `places[j]`."""
+        order = np.argsort(columns := places[self.columns])
+        return replace(self, slope=self.slope[:, order] if len(order) > 1 else self.slope, columns=columns[order])
 
     def coefficients(self) -> cp.Expression:
         """The slope, with the offset as a last column."""
@@ -66,6 +73,7 @@ class Loss:
     labelled: bool = False
     name: str = "custom"
     helpers: tuple[cp.Variable, ...] = ()  # variables of the loss's own, such as CVaR's threshold, and no decision
+    columns: Labels | None = None  # the names of the columns that the terms read, once a table has given them
 
     __array_ufunc__ = None  # numpy scalars then defer to __rmul__
 
@@ -101,6 +109,9 @@ class Loss:
             raise ValueError(f"cannot add losses on rows of {self.dim} and {other.dim} columns; see losses.separable")
         if self.labelled != other.labelled:
             raise ValueError("cannot add a loss whose last column is a label to one whose last column is not")
+        if self.columns is None and other.columns is not None:
+            return self.for_columns(other.columns) + other
+        other = (other if self.columns is None else other.for_columns(self.columns)).apart_from(self.helpers)
         terms, helpers = self.terms + other.terms, self.helpers + other.helpers
         return replace(self, terms=terms, free=self.free + other.free, name="summed", helpers=helpers)
 
@@ -117,7 +128,7 @@ class Loss:
     def __mul__(self, factor: float) -> Loss:
         factor = checks.number(factor, "a loss's multiplier")
         terms = tuple(replace(term, outer=term.outer.scaled(factor)) for term in self.terms if factor)
-        return replace(self, terms=terms, free=factor * self.free)
+        return replace(self, terms=terms, free=factor * self.free, helpers=self.helpers if factor else ())
 
     __rmul__ = __mul__
 
@@ -161,9 +172,52 @@ class Loss:
         """Freeze every variable at `values`, by id, or else at the value that it holds."""
         return replace(self.mapped(lambda expression: cp.Constant(evaluate(expression, values))), helpers=())
 
+    def with_only_helpers(self, values: Values) -> Loss:
+        """Freeze the decision as `at` does, and leave new helper variables to be chosen for other rows."""
+        fresh = {helper.id: cp.Variable(helper.shape) for helper in self.helpers}
+
+        def frozen(node: cp.Expression) -> cp.Expression:
+            if not any(variable.id in fresh for variable in node.variables()):
+                return cp.Constant(evaluate(node, values))
+            return fresh[node.id] if isinstance(node, cp.Variable) else node.copy(list(map(frozen, node.args)))
+
+        return replace(self.mapped(frozen), helpers=tuple(fresh.values()))
+
     def mapped(self, change: Callable[[cp.Expression], cp.Expression]) -> Loss:
         terms = tuple(replace(term, slope=change(term.slope), offset=change(term.offset)) for term in self.terms)
         return replace(self, terms=terms, free=change(self.free))
+
+    def apart_from(self, taken: Iterable[cp.Variable]) -> Loss:
+        """The same loss, with a new helper variable for each that is taken: two CVaRs never share a threshold."""
+        ids = {helper.id for helper in taken}
+        if not (fresh := {own.id: cp.Variable(own.shape, own.name()) for own in self.helpers if own.id in ids}):
+            return self
+        helpers = tuple(fresh.get(helper.id, helper) for helper in self.helpers)
+        return replace(self.mapped(lambda expression: substituted(expression, fresh)), helpers=helpers)
+
+    def for_columns(self, columns: Labels | None) -> Loss:
+        """The same loss on a table with these names for its columns, or with none.
+
+        The first table puts the loss's named parts in its own order, which all that has no names is taken to be in.
+        From then on the loss knows its columns, and finds them by name in any other table.
+        """
+        columns = None if columns is None else tuple(columns)
+        if self.columns is None:
+            return replace(self.mapped(ordering(self.expressions(), columns)), columns=columns)
+        if (places := positions(columns, self.columns, "the rows' columns", strict=self.dim > 1)) is None:
+            return self
+        if self.labelled and places[-1] != self.dim - 1:
+            raise ValueError(f"the {self.name} loss needs its label, {listing(self.columns[-1:])}, as the last column")
+        return replace(self, terms=tuple(term.moved(places) for term in self.terms), columns=columns)
+
+    def as_decided(self, columns: Labels | None) -> Loss:
+        """The loss on the table that its variables were last solved for, unless these columns are another table's."""
+        if self.columns is not None:
+            return self
+        for solved in (getattr(variable, "solved_for", None) or () for variable in self.variables()):
+            if len(solved) == self.dim and (columns is None or set(solved) == set(columns)):
+                return self.for_columns(solved)
+        return self.for_columns(columns)
 
     def check(self, samples: Samples) -> None:
         """Refuse samples that do not fit this loss."""
@@ -181,8 +235,10 @@ class Loss:
             raise ValueError(f"the {self.name} loss reads rows of {self.dim} columns, but the data has {samples.dim}")
 
     def value(self, samples: Any) -> Array:
-        """The loss on each row, at the values that the variables hold."""
-        return self.on_samples(as_samples(samples))
+        """The loss on each row, at the values that the variables hold. A frame's columns are matched by name."""
+        rows = as_samples(samples)
+        loss = self.as_decided(rows.columns)
+        return loss.on_samples(rows.arranged(loss.columns, "the rows"))
 
     def on_samples(self, samples: Samples) -> Array:
         return self.on_lifted(self.lift(samples).values)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import WassersteinBall
 from wdro.checks import Array, Rows
 from wdro.losses import Loss
-from wdro.losses.expressions import Values, evaluate, substituted
+from wdro.losses.expressions import Values
 from wdro.problem.model import Model
 
 
@@ -55,18 +54,18 @@ def worst_case(loss: Loss, ball: WassersteinBall) -> WorstCase:
     >>> worst_case(losses.newsvendor(20, holding=1, backorder=4), WassersteinBall([10, 30], radius=1))
     WorstCase(value=29 on 2 points, attained)
     """
+    if isinstance(loss, Loss) and isinstance(ball, WassersteinBall):  # Otherwise the model names the mistake.
+        loss = loss.as_decided(ball.center.columns)
     return worst_case_at(loss, ball, {})
 
 
 def worst_case_at(loss: Loss, ball: WassersteinBall, values: Values) -> WorstCase:
     """The loss's own helper variables, such as CVaR's threshold, are chosen anew for this ball."""
-    ball = Model(loss, ball).ball
+    model = Model(loss, ball)
+    loss, ball = model.loss, model.ball
     if not loss.helpers:
         return distribution(loss.at(values), ball)
-    fresh = {helper.id: cp.Variable(helper.shape) for helper in loss.helpers}
-    leaves = (leaf for e in loss.expressions() for leaf in e.variables() + e.parameters() if leaf.id not in fresh)
-    held = {leaf.id: evaluate(leaf, values) for leaf in leaves} | fresh
-    loss = replace(loss.mapped(lambda expression: substituted(expression, held)), helpers=tuple(fresh.values()))
+    loss = loss.with_only_helpers(values)
     return distribution(loss.at(Model(loss, ball).optimize().values), ball)
 
 

@@ -32,6 +32,7 @@ class Model:
             raise TypeError(f"loss must come from wdro.losses or Loss.from_function, not be a {type(loss).__name__}")
         if not isinstance(ball, WassersteinBall):
             raise TypeError(f"ball must be a WassersteinBall, not a {type(ball).__name__}; wrap the rows in one")
+        loss = loss.for_columns(ball.center.columns)
         self.loss, self.ball = loss, ball.for_loss(loss)
         if not self.ball.is_settled:
             if (tau := self.error.tau(CONFIDENCE)) == float("inf"):

@@ -11,6 +11,7 @@ from wdro import checks
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
 from wdro.problem.chance import ChanceConstraint
+from wdro.problem.column_order import require_one_order
 from wdro.problem.guarantee import Setting
 from wdro.problem.model import Model, flattened
 from wdro.problem.path import along
@@ -47,7 +48,8 @@ class Problem:
         self.constraints = flattened(constraints)
         self.chance_constraints = _chance_constraints(constraints)
         self._model = Model(loss, ball)
-        self.loss, self.ball = loss, self._model.ball
+        self.loss, self.ball = self._model.loss, self._model.ball
+        require_one_order(self._variables(), self.loss.columns)
 
     def __repr__(self) -> str:
         return f"Problem({self.loss}, {self.ball}, {len(self.constraints)} constraints)"
@@ -88,6 +90,9 @@ class Problem:
         results = {model.ball.size: finish(model, optimum) for model, optimum in solved}
         return [results[radius] for radius in radii]
 
+    def _variables(self) -> list[cp.Variable]:
+        return [*self.loss.variables(), *(variable for each in self.constraints for variable in each.variables())]
+
     def _finisher(self, solver: Solver) -> Callable[[Model, Optimum], Result]:
         """Check the parameters, and return what stores an optimum in the variables and in a result."""
         leaves, parameters = [*self.loss.expressions(), *self.constraints], {}
@@ -103,6 +108,8 @@ class Problem:
             values = {key: optimum.values[key] for key in variables if key in optimum.values}
             for key, value in values.items():
                 variables[key].save_value(value.copy())
+            for variable in self._variables():
+                variable.solved_for = self.loss.columns
             return Result.of(model, setting, optimum, parameters | values)
 
         return finish

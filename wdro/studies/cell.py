@@ -105,15 +105,12 @@ def _scores(problem: wdro.Problem, result: wdro.Result, held_out: Samples, score
 
 def _cost(problem: wdro.Problem, result: wdro.Result, rows: Samples) -> tuple[float, float]:
     """The mean and the deviation of the loss. CVaR's threshold is no decision, so it is chosen anew for these rows."""
-    from wdro.losses.expressions import substituted  # it loads cvxpy, which `wdro filter` has no use for
-
     loss = problem.loss
     values = {variable.id: result[variable] for variable in loss.variables()}
-    if helpers := {helper.id for helper in loss.helpers}:
-        decided = {key: value for key, value in values.items() if key not in helpers}
-        rest = loss.mapped(lambda expression: substituted(expression, decided))
-        tuned = wdro.Problem(rest, wdro.WassersteinBall(rows, 0)).solve()
-        values |= {helper.id: tuned[helper] for helper in loss.helpers}
+    if loss.helpers:
+        loss = loss.with_only_helpers(values)
+        tuned = wdro.Problem(loss, wdro.WassersteinBall(rows, 0)).solve()
+        values = {helper.id: tuned[helper] for helper in loss.helpers}
     losses = loss.at(values).value(rows)
     mean = float(rows.probabilities @ losses)
     return mean, float(np.sqrt(rows.probabilities @ (losses - mean) ** 2))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from scipy import sparse
 from wdro import checks
 from wdro.checks import Array
 from wdro.distribution import Samples, as_samples
+from wdro.distribution.labels import Labels
 from wdro.errors import UnsupportedError
 from wdro.transport.line import monotone_flow, solve_line
 from wdro.transport.masses import DUST, Flow, Units, edges, lengths, weighted_norm, whole_masses
@@ -58,6 +59,7 @@ class Transport:
 
     value: float
     _problem: _Problem = field(repr=False)
+    _columns: Labels | None = field(default=None, repr=False)
 
     @property
     def plan(self) -> Any:
@@ -86,7 +88,7 @@ class Transport:
         sent = self.plan.sum(axis=1)
         moves = sent > 0
         images = (self.plan[moves] @ y) / sent[moves, None]
-        queries = x[~moves] if points is None else as_samples(points).dense()
+        queries = x[~moves] if points is None else as_samples(points).arranged(self._columns, "points").dense()
         if queries.shape[1] != x.shape[1]:
             raise ValueError(f"points must have {x.shape[1]} columns, as the samples do, not {queries.shape[1]}")
         centre = np.median(x[moves], axis=0)
@@ -109,8 +111,8 @@ def wasserstein(a: Any, b: Any, order: float = 1, contamination: float = 0.0) ->
     Parameters
     ----------
     a, b : array, data frame or Samples, of shapes (n, d) and (m, d)
-        A vector is one column. Pass ``Samples(values, weights)`` for weights. With d > 1, n·m is at most
-        36 million and n + m at most 50,000.
+        A vector is one column, and two frames are matched by name. Pass ``Samples(values, weights)`` for weights.
+        With d > 1, n·m is at most 36 million and n + m at most 50,000.
     order : float
         The power p ≥ 1 of the Euclidean distance.
     contamination : float
@@ -126,7 +128,8 @@ def wasserstein(a: Any, b: Any, order: float = 1, contamination: float = 0.0) ->
     """
     first, second = checked_pair(a, b)
     contamination = checks.number(contamination, "contamination", below=1)
-    return transport(first.dense(), second.dense(), first.weights, second.weights, checked_order(order), contamination)
+    found = transport(first.dense(), second.dense(), first.weights, second.weights, checked_order(order), contamination)
+    return replace(found, _columns=first.columns)
 
 
 def transport(x: Array, y: Array, x_weights: Array, y_weights: Array, order: float, contamination: float) -> Transport:
@@ -198,13 +201,11 @@ def checked_sample(values: Any, name: str) -> Samples:
 
 
 def checked_pair(a: Any, b: Any, names: tuple[str, str] = ("a", "b")) -> tuple[Samples, Samples]:
-    """Return two samples over the same columns."""
+    """Return two samples over the same columns, in the order of the first's."""
     first, second = checked_sample(a, names[0]), checked_sample(b, names[1])
-    both = " and ".join(names)
+    second = second.arranged(first.columns, names[1])
     if first.dim != second.dim:
-        raise ValueError(f"{both} must have the same number of columns, not {first.dim} and {second.dim}")
-    if first.columns is not None and second.columns is not None:
-        ours, theirs = list(first.columns), list(second.columns)
-        if ours != theirs and set(ours) == set(theirs):
-            raise ValueError(f"{both} have their columns in different orders: {ours} and {theirs}")
+        raise ValueError(
+            f"{' and '.join(names)} must have the same number of columns, not {first.dim} and {second.dim}"
+        )
     return first, second

@@ -18,6 +18,7 @@ from scipy import special
 from wdro import checks
 from wdro.checks import Array
 from wdro.distribution import Samples
+from wdro.distribution.labels import arranged, as_pandas, labels_of
 from wdro.errors import SolverError
 from wdro.transport.distance import Transport, checked_order, checked_pair, checked_sample, transport
 from wdro.transport.masses import median_radius, weighted_median
@@ -72,7 +73,7 @@ def fit_location_scale(samples: Any, contamination: float, reference: Any = None
     data = checked_sample(samples, "samples")
     base = checked_sample(_normal() if reference is None else reference, "reference")
     if base.dim > 1:
-        checked_pair(data, base, ("samples", "reference"))
+        base = checked_pair(data, base, ("samples", "reference"))[1]
     contamination, order = checks.number(contamination, "contamination", below=0.5), checked_order(order)
     location, scale, transports = np.empty(data.dim), np.empty(data.dim), []
     x, z = data.dense(), np.broadcast_to(base.dense(), (len(base), data.dim))
@@ -207,7 +208,8 @@ def _shift_and_stretch(data: Samples, shape: Samples, contamination: float, orde
 
 
 def _checked_start(start: Any, bounds: Any) -> tuple[Array, Array]:
-    first = np.atleast_1d(checks.numbers(start, "start"))
+    bounds = arranged(bounds, labels_of(start), "bounds", axis=0)
+    first = np.atleast_1d(checks.numbers(as_pandas(start), "start"))
     if first.ndim != 1 or first.size == 0:
         raise ValueError(f"start must be a vector of parameters, not an array of shape {first.shape}")
     limits = checks.numbers([(-np.inf, np.inf)] * len(first) if bounds is None else bounds, "bounds", infinite=True)
