@@ -6,6 +6,7 @@ import cvxpy as cp
 
 import wdro
 from wdro.models._names import columns, indexed, one_each
+from wdro.models._prices import as_returns
 
 
 def portfolio(
@@ -16,6 +17,7 @@ def portfolio(
     risk_aversion: float = 1,
     cap: Any = 1,
     floor: float | None = None,
+    prices: bool | None = None,
 ) -> wdro.Problem:
     """Spread wealth over assets, trading the mean return against the worst periods.
 
@@ -34,7 +36,11 @@ def portfolio(
         The largest share of an asset.
     floor : number
         The lowest possible return, such as -1.
+    prices : yes or no
+        Whether the table holds prices, which are then turned into returns, by their dates or else from the first row
+        on. If this is not said, a table that looks like prices is refused.
     """
+    returns = as_returns(returns, prices)
     assets = columns(returns)
     weight = indexed("weight", assets, nonneg=True)
 

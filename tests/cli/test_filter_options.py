@@ -72,6 +72,13 @@ def test_dates_may_be_spelled_in_any_usual_way(wdro_command, save, form):
     assert removed(wdro_command("filter t.csv --json")) == []
 
 
+def test_a_mistyped_date_or_a_footnote_does_not_cost_the_calendar(wdro_command, save):
+    text = pd.DataFrame({"date": DAYS.strftime("%d/%m/%Y"), **bakery(DAYS.day_of_week == 6)}).to_csv(index=False)
+    outcome = wdro_command("filter --json", save("t.csv", text.replace("05/01/2022", "35/01/2022") + "Source: till"))
+    assert (removed(outcome), outcome.json["rows"]) == ([], 210)
+    assert "data row 3 (row 4 of the file), column 'date': '35/01/2022' is not a date" in outcome.err
+
+
 def test_dates_that_can_be_read_in_two_ways_are_not_guessed(wdro_command, save):
     save(
         "t.csv",
@@ -85,3 +92,11 @@ def test_a_spreadsheet_s_day_numbers_are_dates_and_other_numbers_are_not(wdro_co
     assert removed(wdro_command("filter t.csv --json")) == []
     save("t.csv", {"date": range(210), **bakery(DAYS.day_of_week == 6)})
     assert "'date' does not hold dates" in wdro_command("filter t.csv").err
+
+
+def test_the_commands_share_a_default_that_resists_gross_errors(wdro_command, save):
+    save("t.csv", bakery(np.arange(210) < 25))
+    found = [wdro_command(f"{command.replace(' --contamination 0.2', '')} --json") for command in COMMANDS]
+    assert [outcome.json["contamination"] for outcome in found] == [0.2] * 4
+    assert all(removed(outcome) == list(range(1, 26)) for outcome in found)
+    assert found[2].json["decision"]["order"]["rolls"] < 140

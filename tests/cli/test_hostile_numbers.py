@@ -45,7 +45,7 @@ def test_exact_fit(line_of):
 @pytest.mark.parametrize("huge", [1e9, 1e12])
 def test_one_huge_demand_without_a_filter(huge, wdro_command, save):
     demand = np.append(DEMAND[1:], huge)
-    order = wdro_command(NEWSVENDOR, save("t.csv", {"a": demand})).json["decision"]["order"]["a"]
+    order = wdro_command(f"{NEWSVENDOR} --contamination 0", save("t.csv", {"a": demand})).json["decision"]["order"]["a"]
     assert order == pytest.approx(np.sort(demand)[75])
 
 
@@ -96,7 +96,7 @@ def test_unsigned_integers(wdro_command, tmp_path):
 def test_a_row_outside_the_support_is_named(wdro_command, save):
     returns = pd.DataFrame(np.random.default_rng(0).normal(0, 0.01, (30, 2)), columns=["a", "b"])
     returns.loc[6, "b"] = -9999
-    outcome = wdro_command("solve portfolio --floor=-1", save("t.csv", returns))
+    outcome = wdro_command("solve portfolio --floor=-1 --contamination 0", save("t.csv", returns))
     assert outcome.code == 2
     assert "data row 7, column 'b'" in outcome.err
 

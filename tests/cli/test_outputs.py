@@ -37,7 +37,7 @@ def test_text_stays_text_in_a_workbook_and_in_parquet(table, wdro_command):
     with zipfile.ZipFile("out.xlsx") as book:
         assert not any(tag in book.read("xl/worksheets/sheet1.xml") for tag in (b"<f>", b"<f ", b"<hyperlink"))
         assert b"wdro_format_version" in book.read("docProps/custom.xml")
-    assert duckdb.sql("select key from parquet_kv_metadata('out.parquet')").fetchall() == [(b"wdro_format_version",)]
+    assert (b"wdro_format_version",) in duckdb.sql("select key from parquet_kv_metadata('out.parquet')").fetchall()
 
 
 def test_an_incomplete_row_is_written_without_a_verdict(wdro_command, save):

@@ -2,7 +2,6 @@ import re
 import subprocess
 import sys
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,6 +39,8 @@ SAME = {
     "other dates": re.sub(r"2024-01-(\d\d)", r"\1.01.2024", CLEAN),
     "serial dates": re.sub(r"2024-01-(\d\d)", r"453\1", CLEAN),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "footnote": CLEAN + "\nSource: the till\n",
     "index": TABLE.to_csv(),
     "total": CLEAN + f"Total,{TABLE['köfte'].sum()},{TABLE['steak'].sum()}\n",
 }
@@ -57,7 +58,7 @@ def test_workbooks_and_parquet_give_the_same_result(wdro_command, save, tmp_path
     with pd.ExcelWriter(tmp_path / "t.XLSX", engine="xlsxwriter") as book:
         pd.DataFrame({"notes": ["none"]}).to_excel(book, sheet_name="notes", index=False)
         dated.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
-    duckdb.from_df(dated).write_parquet(str(tmp_path / "t[1].parquet"))
+    dated.to_parquet(tmp_path / "t[1].parquet")
     clean = wdro_command(SOLVE, save("clean.csv", CLEAN)).json
     assert wdro_command(SOLVE, "t[1].parquet").json == clean
     assert wdro_command(SOLVE, "t.XLSX", "--sheet", "data").json == clean
@@ -125,7 +126,7 @@ def test_a_plain_file_is_read_without_the_other_formats_libraries(save):
     script = "import sys, wdro.cli; wdro.cli.main(sys.argv[1:]); print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", script, "filter", file], text=True)
     assert printed.startswith("Kept all 20 rows")
-    assert not {"duckdb", "python_calamine", "sklearn", "matplotlib"} & set(printed.split())
+    assert not {"pyarrow.parquet", "price_parser", "python_calamine", "sklearn", "matplotlib"} & set(printed.split())
 
 
 def test_numbers_are_read_to_the_last_digit(wdro_command, save):

@@ -36,7 +36,7 @@ def test_the_command_gives_what_python_gives(wdro_command):
     assert outcome.json["decision"]["order"] == pytest.approx(dict(zip(demand, result[order], strict=True)))
     assert outcome.json["certificate"]["excess_risk"] == pytest.approx(result.certificate().excess_risk)
     assert [row["row"] - 1 for row in outcome.json["removed"]] == np.flatnonzero(~data.kept).tolist()
-    assert "ignored 'date'" in outcome.err
+    assert outcome.err == ""
     assert wdro_command(f"{RESTAURANT} --json").out == outcome.out
 
 
@@ -115,7 +115,7 @@ def test_cells_cannot_drive_the_terminal(wdro_command, save):
 def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "wdro", "--help"], capture_output=True, text=True)
     assert "solve" in done.stdout
-    assert not any(name in done.stderr for name in ("numpy", "pandas", "cvxpy", "duckdb"))
+    assert not any(name in done.stderr for name in ("numpy", "pandas", "cvxpy", "pyarrow"))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")

@@ -26,7 +26,7 @@ COMMANDS = {
 }
 EPILOG = """\
 try:
-  wdro solve newsvendor example:restaurant --holding 1 --backorder 9 --contamination 0.1
+  wdro solve newsvendor example:restaurant --holding 1 --backorder 9
 
 exit codes:
   0 done, 1 the model has no checked answer, 2 bad arguments or input, 130 interrupted"""

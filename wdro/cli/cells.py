@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import itertools
 import math
 import re
 import unicodedata
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
 from wdro.checks import Array
+from wdro.cli import amounts
 
-GROUPED = {  # by decimal mark: a number whose thousands may be set apart
-    mark: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{other} '’]\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
-    for mark, other in (".,", ",.")
+GROUPED = {  # by decimal mark: a number whose thousands may be set apart, or with a point its lakhs and crores
+    mark: re.compile(rf"[+-]?(?=[{mark}]?\d)([1-9]\d{{0,2}}({groups})|\d*)([{mark}]\d*)?([eE][+-]?\d+)?")
+    for mark, groups in {".": r"([, '’]\d{3})+|(,\d\d)+,\d{3}", ",": r"([. '’]\d{3})+"}.items()
 }
+ERROR = re.compile(r"#(N/A|NV|N/D|GETTING_DATA|##+|[^\W\d][\w/]+[!?]|¡[\w/]+!)")  # as spreadsheets show their errors
+THOUSANDS_OF_DOLLARS = re.compile(r"[\s(-]*[$£][^.]*,")  # Who writes $ or £ first writes no decimal comma.
 
 
 def text(cell: object) -> str:
@@ -26,6 +31,8 @@ def text(cell: object) -> str:
         return unicodedata.normalize("NFC", cell.strip())
     if cell is None or cell is pd.NA or cell != cell:
         return ""
+    if isinstance(cell, Decimal):
+        return f"{cell:f}"
     return str(cell).removesuffix(".0" if isinstance(cell, float) else " 00:00:00")
 
 
@@ -34,18 +41,45 @@ def key(name: str) -> str:
     return unicodedata.normalize("NFKC", text(name)).casefold()
 
 
+def one_spelling(words: pd.Series) -> pd.Series:
+    """Spell words that differ only in their case as most of them are spelled."""
+    usual: dict[str, str] = {}
+    counts = collections.Counter(words.tolist()).most_common()
+    return words.map({word: usual.setdefault(key(word), word) for word, _ in counts})
+
+
 @functools.lru_cache(maxsize=2**14, typed=True)
 def number(cell: object, mark: str) -> float:
     """The number in a cell, given the decimal mark; NaN if it holds none."""
     if not isinstance(cell, str):
-        return float(cell) if isinstance(cell, int | float) and not isinstance(cell, bool) else math.nan
+        return float(cell) if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool) else math.nan
     if mark == "." and "_" not in cell:
         with contextlib.suppress(ValueError):
             return float(cell)
+    found = amount(cell, mark)
+    return math.nan if found is None else float(found.value)
+
+
+@functools.lru_cache(maxsize=2**14)
+def amount(cell: str, mark: str) -> amounts.Amount | None:
+    """The exact number in some text, with its currency or percent sign if it has one."""
     spelled = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
-    if not GROUPED[mark].fullmatch(spelled) or not re.match(r"[+-]?[.,]?\d", spelled):
-        return math.nan
-    return float(re.sub(rf"[^\deE+{mark}-]", "", spelled).replace(",", "."))
+    if GROUPED[mark].fullmatch(spelled):
+        with contextlib.suppress(ArithmeticError):  # The exponent may have too many digits.
+            return amounts.Amount(Decimal(plain(spelled, mark)), spelled, "")
+    found = amounts.read(spelled, mark)
+    return found if found and GROUPED[mark].fullmatch(found.digits) else None
+
+
+def plain(digits: str, mark: str) -> str:
+    """A numeral with a decimal point, and with nothing between its thousands."""
+    return re.sub(rf"[^\deE+{mark}-]", "", digits).replace(",", ".")
+
+
+def are_plain(column: pd.Series) -> bool:
+    """Whether a column's text has only the characters of plain numerals. This is far quicker than reading each cell."""
+    words = "".join([cell for cell in column.tolist() if isinstance(cell, str)])
+    return not re.search(r"[^\d.eE+-]", words)
 
 
 def numbers(column: pd.Series, mark: str) -> Array:
@@ -71,6 +105,8 @@ def decimal_mark(table: pd.DataFrame, point_is_usual: bool) -> str:
         for row, cell in itertools.islice(marked, 1000):
             point, comma = number(cell, "."), number(cell, ",")
             votes += math.isnan(comma) - math.isnan(point)
+            if THOUSANDS_OF_DOLLARS.match(cell):
+                continue
             if abs(point - comma) > 0 and ("," in cell or not point_is_usual):
                 doubt = doubt or f"row {row} of the file, column {name!r}: {cell!r} is either {point:g} or {comma:g}"
     if doubt and not votes:

@@ -31,7 +31,7 @@ def removed_of(
     every = output.records(removed.reset_index()) if as_json else None
     record = {"rows": total, "contamination": contamination, "removed": every, "removal": removal and removal.to_dict()}
     if removed.empty:
-        why = "" if contamination else " --contamination sets the filter to work."
+        why = "" if contamination else " The filter is off, since --contamination is 0."
         return record, f"Kept all {total:,} rows.{why}"
     shown = pd.DataFrame({"data row": removed.index, "": source.row_names(removed.index), "why": removed["reason"]})
     listed = output.aligned(shown if shown[""].any() else shown.drop(columns=""), limit=output.SHOWN_ROWS)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from wdro.cli import cells, remark
-from wdro.cli.table import LABELS, Table
+from wdro.cli.table import Table, title
 
 MAX_LEVELS = 100  # text with more different values is a name or a date, unless --columns asks for it
 MAX_FEATURES = 2000
@@ -17,17 +17,12 @@ def feature_columns(source: Table, target: str) -> list[str]:
     names = [name for name in source.chosen() if name != target]
     for name in [] if source.options.columns else list(names):
         count = 0 if name in source.numbers else source.raw[name].astype(str).nunique()
-        if cells.key(name) in LABELS or count > min(MAX_LEVELS, len(source.raw) / 2):
-            remark(f"ignored {name!r}: it seems to label the rows; name it in --columns to use it")
+        if name in source.labels or count > min(MAX_LEVELS, len(source.raw) / 2):
+            remark(f"ignored {title(name)}: it seems to label the rows; name it in --columns to use it")
             names.remove(name)
     if not names:
         raise ValueError(f"{source.path} has no column to predict {target!r} from")
     return names
-
-
-def one_spelling(words: pd.Series) -> pd.Series:
-    """Spell words that differ only in their case as the first of them is spelled."""
-    return words.groupby(words.map(cells.key)).transform("first")
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Encoding:
     @staticmethod
     def of(rows: pd.DataFrame) -> Encoding:
         counts = {
-            name: one_spelling(rows[name]).value_counts() for name in rows.select_dtypes(exclude="number").columns
+            name: cells.one_spelling(rows[name]).value_counts() for name in rows.select_dtypes(exclude="number").columns
         }
         levels = {name: sorted(seen.index, key=lambda word: (-seen[word], word)) for name, seen in counts.items()}
         if sum(map(len, levels.values())) > MAX_FEATURES:
@@ -52,7 +47,7 @@ class Encoding:
         """The same columns of another file."""
         names = source.find(self.columns)
         numeric = [name for name, own in zip(names, self.columns, strict=True) if own not in self.levels]
-        return source.complete(names, numeric).set_axis(self.columns, axis=1)
+        return source.complete(source.columns(names, numeric)).set_axis(self.columns, axis=1)
 
     def features(self, rows: pd.DataFrame) -> pd.DataFrame:
         parts = [self._indicators(name, rows[name]) if name in self.levels else rows[[name]] for name in self.columns]

@@ -6,16 +6,16 @@ Each format imports its own library, since a command should not wait for the oth
 from __future__ import annotations
 
 import csv
-import glob
 import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from wdro import data
+from wdro.cli import cells
 
 EXAMPLES = {"example:restaurant": data.RESTAURANT}
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -32,13 +32,13 @@ def locate(name: str) -> Path:
 def read_delimited(path: Path, encoding: str, delimiter: str | None) -> tuple[pd.DataFrame, str]:
     """The cells, all as text, and the delimiter between them."""
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff").replace("\0", " ")  # fixed-width exports pad so
+        text = path.read_bytes().decode(encoding).removeprefix("\ufeff").replace("\0", " ")  # Some exports pad so.
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"not {encoding} text ({error}); name its encoding, as in --encoding cp1252 or --encoding utf-16"
         ) from None
     delimiter = delimiter or _sniff(text)
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         return _grid(list(map(tuple, rows))), delimiter
     except csv.Error as error:
@@ -46,7 +46,7 @@ def read_delimited(path: Path, encoding: str, delimiter: str | None) -> tuple[pd
 
 
 def read_sheet(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """The cells of the named or else the first sheet, and the names of all the sheets."""
+    """The cells of the named or else the first sheet, and the names of all the sheets. An error is its text."""
     import python_calamine
 
     try:
@@ -54,31 +54,66 @@ def read_sheet(path: Path, sheet: str | None) -> tuple[pd.DataFrame, list[str]]:
             book = python_calamine.load_workbook(file)
         if sheet not in (None, *book.sheet_names):
             raise ValueError(f"no sheet is named {sheet!r}; --sheet takes one of {book.sheet_names}")
-        cells = book.get_sheet_by_name(sheet or book.sheet_names[0]).to_python(skip_empty_area=False)
+        page = book.get_sheet_by_name(sheet or book.sheet_names[0], load_merged_cells=False)
+        stored = page.to_python(skip_empty_area=False, preserve_errors=True)
     except python_calamine.CalamineError as error:
         raise ValueError(f"not a readable workbook ({error})") from None
-    return _grid(cells), book.sheet_names
+    rows = [[cell.value if isinstance(cell, python_calamine.CellError) else cell for cell in row] for row in stored]
+    return _grid(rows), book.sheet_names
 
 
-def read_parquet(path: Path) -> pd.DataFrame:
-    """The typed columns, under their own names."""
-    import duckdb
+def read_parquet(path: Path) -> tuple[pd.DataFrame, list[str], Any]:
+    """The typed columns under their own names, the names of those that are a pandas index, and the Arrow table."""
+    import pyarrow
+    import pyarrow.parquet
 
-    path.open("rb").close()  # a missing file is reported as for any other format
     try:
-        with duckdb.connect() as reader:
-            table: pd.DataFrame = reader.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()
-    except duckdb.Error as error:
+        with path.open("rb") as file:  # Given a name, Arrow would also take it for a folder or an address.
+            stored = pyarrow.parquet.ParquetFile(file).read()
+        columns = [_series(column) for column in stored.columns]
+    except pyarrow.ArrowException as error:
         raise ValueError(f"not a readable Parquet file ({str(error).splitlines()[0]})") from None
-    for name in table.columns[table.dtypes == np.dtype(object)]:  # lists and records count as text
-        table[name] = table[name].map(str, na_action="ignore")
-    return table.drop(columns="__index_level_0__", errors="ignore").set_axis(table.index + 1)  # pandas's own
+    table = pd.DataFrame(dict(enumerate(columns))).set_axis(stored.column_names, axis=1)
+    indexes = []
+    for index in (stored.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, str):
+            indexes.append(index)
+            continue
+        name, labels = index["name"], range(index["start"], index["stop"], index["step"])  # A range is stored so.
+        if name is not None and name not in table and len(labels) == len(table):
+            table.insert(0, str(name), labels)
+            indexes.append(str(name))
+    return table.set_axis(table.index + 1), indexes, stored
+
+
+def _series(column: Any) -> pd.Series:
+    """An Arrow column with every digit and time zone. Bytes become hexadecimal text, and lists and records JSON."""
+    from pyarrow import types
+
+    if types.is_dictionary(kind := column.type):
+        return _series(column.cast(kind.value_type))
+    if types.is_time(kind):
+        return _series(column.cast("string"))
+    if types.is_integer(kind):
+        return pd.Series(column.to_pandas(types_mapper=pd.ArrowDtype))
+    if types.is_floating(kind) or types.is_temporal(kind):
+        return pd.Series(column.to_pandas(date_as_object=False))
+    return pd.Series(list(map(_flat, column.to_pylist())), dtype=object)
+
+
+def _flat(cell: object) -> object:
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=lambda part: cells.text(_flat(part)))
+    return f"0x{cell.hex()}" if isinstance(cell, bytes) else cell
 
 
 def _sniff(text: str) -> str:
     import clevercsv
 
-    sample = text if len(text) <= SNIFFED else text[: text.rfind("\n", 0, SNIFFED) + 1] or text[:SNIFFED]
+    sample = text[:SNIFFED]
+    if len(text) > SNIFFED:
+        sample = sample[: sample.rfind("\n") + 1] or sample
+    sample = io.StringIO(sample, newline=None).read()  # Any line end becomes a newline.
     if (dialect := clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS)) is None:
         raise ValueError("cannot tell what separates its columns; give --delimiter")
     return dialect.delimiter or ONE_COLUMN

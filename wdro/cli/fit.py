@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 import wdro
-from wdro.cli import cells, dates, describe, keep, options, output, table
-from wdro.cli.features import Encoding, feature_columns, one_spelling
+from wdro.cli import cells, copying, dates, describe, keep, options, output, table
+from wdro.cli.features import Encoding, feature_columns
 
 MAX_CLASSES = 50
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
     add("--predict", metavar="FILE", help="predict for the rows of a second file, which has the same features")
     written = "write that file with a `prediction` column, as .csv, .tsv, .xlsx or .parquet"
     add("--output", "-o", type=output.table_path, metavar="FILE", help=written)
-    options.add_arguments(parser, contamination=0.2)
+    options.add_arguments(parser)
     options.add_radius(parser, default="about the sampling error, in deviations of the rows")
     table.add_arguments(parser)
 
@@ -35,14 +35,14 @@ def run(arguments: argparse.Namespace) -> None:
     source = options.read(arguments)
     (target,) = source.find([arguments.target])
     numeric = [*source.numbers, *[target] * (arguments.task == "regression")]
-    rows = source.complete([*feature_columns(source, target), target], numeric)
+    rows = source.complete(source.columns([*feature_columns(source, target), target], numeric))
     y = rows.pop(target)
     task = arguments.task or ("regression" if target in numeric and y.nunique() != 2 else "classification")
     encoding = Encoding.of(rows)
     X = encoding.features(rows)
-    days, y = dates.of_rows(source, X.index), y if task == "regression" else _classes(y)
+    days, y = dates.read(source).of(X.index), y if task == "regression" else _classes(y)
     estimator = _estimator(task, arguments)
-    estimator.fit(X if days is None else X.set_axis(days), y, keep=keep.vouched(source, X.index))
+    estimator.fit(X if days is None else X.set_axis(days), y, keep=keep.among(keep.vouched(source), X.index))
     verdicts = (estimator.inlier_mask_, estimator.outlier_scores_, estimator.explain, estimator.removal_)
     parts = [
         ({"task": task, "target": target}, f"{task.capitalize()} for {target}."),
@@ -65,7 +65,7 @@ def _estimator(task: str, arguments: argparse.Namespace) -> Any:
 
 def _classes(y: pd.Series) -> pd.Series:
     if y.dtype.kind != "f":
-        y = one_spelling(y)
+        y = cells.one_spelling(y)
     else:
         y = y.astype(int) if y.abs().max() < 2**53 and (y % 1 == 0).all() else y.map(cells.text)
     if y.nunique() > MAX_CLASSES:
@@ -90,10 +90,11 @@ def _coefficients(estimator: Any, names: pd.Index) -> output.Part:
 
 def _predictions(estimator: Any, encoding: Encoding, arguments: argparse.Namespace) -> output.Part:
     source = table.read(arguments.predict, arguments)
+    copying.check_room(arguments.output, source, added=1)
     X = encoding.features(encoding.read(source))
     predicted = pd.DataFrame({"prediction": estimator.predict(X)}, X.index)
     if arguments.output:
-        output.write_table(arguments.output, output.extended(source, predicted))
+        copying.write(arguments.output, source, predicted)
     every = predicted.astype(object).reindex(source.raw.index)
     record = {"predictions": [row["prediction"] for row in output.records(every)] if arguments.json else None}
     listed = "" if arguments.output else f"Predictions:\n{output.aligned(predicted.reset_index(names='data row'))}"

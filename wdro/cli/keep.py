@@ -26,14 +26,19 @@ def columns(arguments: argparse.Namespace) -> list[str]:
     return [word for word in arguments.keep if not ROW_NUMBERS.fullmatch(word)]
 
 
-def vouched(source: Table, rows: pd.Index) -> Mask | None:
-    """Which of these data rows the option names."""
+def vouched(source: Table) -> pd.Series | None:
+    """Whether the option names each data row."""
     if not source.options.keep:
         return None
+    rows = source.raw.index
     mask = np.zeros(len(rows), bool)
     for word in source.options.keep:
-        mask |= _numbered(source, rows, word) if ROW_NUMBERS.fullmatch(word) else _marked(source, rows, word)
-    return mask
+        mask |= _numbered(source, rows, word) if ROW_NUMBERS.fullmatch(word) else _marked(source, word)
+    return pd.Series(mask, rows)
+
+
+def among(marks: pd.Series | None, rows: pd.Index) -> Mask | None:
+    return None if marks is None else marks[rows].to_numpy(bool)
 
 
 def _numbered(source: Table, rows: pd.Index, word: str) -> Mask:
@@ -46,9 +51,9 @@ def _numbered(source: Table, rows: pd.Index, word: str) -> Mask:
     return mask
 
 
-def _marked(source: Table, rows: pd.Index, word: str) -> Mask:
+def _marked(source: Table, word: str) -> Mask:
     (name,) = source.find([word])
-    marks = source.raw[name][rows].astype(object).map(cells.text).str.casefold().str.removesuffix(".0")
+    marks = source.raw[name].astype(object).map(cells.text).str.casefold().str.removesuffix(".0")
     if len(stray := marks[~marks.isin([*YES, *NO])]):
         place = f"data row {stray.index[0]}, column {name!r}"
         raise ValueError(

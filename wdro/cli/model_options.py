@@ -52,6 +52,8 @@ def chosen(arguments: argparse.Namespace) -> Model:
     values = {
         name: np.array(value) if isinstance(value, list) else value for name, value in settings(arguments).items()
     }
+    if arguments.function is models.portfolio:
+        values["prices"] = False  # The command converts prices itself, before it filters and splits the rows.
     return functools.partial(arguments.function, **values)
 
 
@@ -92,7 +94,7 @@ def _add_parameters(parser: argparse.ArgumentParser, model: Model, documentation
         default, flag = parameter.default, "--" + name.replace("_", "-")
         note = notes.get(name, "") + f" (default: {default})" * isinstance(default, int | float | str)
         reading: dict[str, Any] = {"type": str if isinstance(default, str) else numeric, "metavar": name.upper()}
-        if isinstance(default, bool):
+        if isinstance(default, bool) or parameter.annotation == bool | None:
             reading = {"action": argparse.BooleanOptionalAction}
         if parameter.annotation in (str, "str"):
             reading["type"] = str

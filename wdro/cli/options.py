@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import argparse
 
+import pandas as pd
+
 import wdro
-from wdro.cli import dates, keep, table
+from wdro.cli import keep, table
 from wdro.studies.methods import Model, Training
 
+CONTAMINATION = 0.2  # The estimators' default. It is an upper bound, and the filter seldom needs all of it.
 
-def add_arguments(parser: argparse.ArgumentParser, contamination: float) -> None:
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    bad = "an upper bound on the share of bad rows, below 0.5 (default: %(default)s)"
-    add("--contamination", type=float, default=contamination, metavar="SHARE", help=bad)
+    bad = "an upper bound on the share of bad rows, below 0.5; 0 turns the filter off (default: %(default)s)"
+    add("--contamination", type=float, default=CONTAMINATION, metavar="SHARE", help=bad)
     moved = "how far the good rows may be off, on average, in the data's units"
     add("--perturbation", type=float, default=0.0, metavar="DISTANCE", help=moved)
     keep.add_argument(parser)
@@ -36,12 +40,13 @@ def read(arguments: argparse.Namespace) -> table.Table:
     return table.read(arguments.file, options)
 
 
-def filtered(source: table.Table, model: Model | None = None) -> wdro.Filtered:
-    arguments, rows = source.options, wdro.Samples(source.numeric())
-    rows.dates = dates.of_rows(source, rows.index)
+def training(
+    arguments: argparse.Namespace, model: Model | None, rows: wdro.Samples, vouched: pd.Series | None
+) -> Training:
+    """Some data rows, with what the options tell the filter of them."""
     scale = arguments.scale[0] if arguments.scale and len(arguments.scale) == 1 else arguments.scale
-    told = (arguments.contamination, arguments.perturbation, scale, arguments.seed, keep.vouched(source, rows.index))
-    return Training(model, rows, *told).filtered
+    mask = keep.among(vouched, rows.index)
+    return Training(model, rows, arguments.contamination, arguments.perturbation, scale, arguments.seed, mask)
 
 
 def numbers(text: str) -> list[float]:

@@ -1,11 +1,10 @@
-"""Print results, and write files: whole or not at all, never over an input, and with text staying text."""
+"""Print results, and write files: whole or not at all, and never over an input."""
 
 from __future__ import annotations
 
 import argparse
 import json
 import os
-import re
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,22 +12,19 @@ from typing import Any
 
 import pandas as pd
 
-from wdro.cli import cells, files, printable, remark
-from wdro.cli.table import Table
+from wdro.cli import files, printable, remark, writers
 from wdro.display import figure
 
 Part = tuple[dict[str, Any], str]  # of a result: its JSON values, and the same in words
 
-FORMAT_VERSION = 1
 SHOWN_ROWS = 30
-FORMULA = re.compile(r"^(?=[=+\-@\t\r])")  # how a cell must not start, or a spreadsheet runs it
 
 
 def show(arguments: argparse.Namespace, *parts: Part) -> None:
     """Print the parts as one JSON object if that was asked for, and as paragraphs otherwise."""
     if arguments.json:
         record = {name: value for values, _ in parts for name, value in values.items()}
-        print(json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2, allow_nan=False))
+        print(json.dumps({"format_version": writers.FORMAT_VERSION, **record}, indent=2, allow_nan=False))
     else:
         print(printable("\n\n".join(text for _, text in parts if text)))
 
@@ -63,8 +59,8 @@ def check_targets(targets: Sequence[Path | None], inputs: Sequence[str | None]) 
 
 
 def table_path(name: str) -> Path:
-    if (path := Path(name)).suffix.lower() not in _WRITERS:
-        raise argparse.ArgumentTypeError(f"must end in {', '.join(_WRITERS)}, unlike {name!r}")
+    if (path := Path(name)).suffix.lower() not in writers.BY_SUFFIX:
+        raise argparse.ArgumentTypeError(f"must end in {', '.join(writers.BY_SUFFIX)}, unlike {name!r}")
     return path
 
 
@@ -78,53 +74,4 @@ def write(path: Path, writer: Callable[[Path], object]) -> None:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    write(path, lambda draft: _WRITERS[draft.suffix](table, draft))
-
-
-def extended(source: Table, added: pd.DataFrame) -> pd.DataFrame:
-    """A file's own rows with some more columns, which give way to any that have their name."""
-    table = pd.DataFrame({name: _as_written(source, name) for name in source.raw.columns})
-    for name, column in added.items():
-        while name in table:
-            name = f"wdro_{name}"
-        table[name] = column.convert_dtypes(convert_integer=column.dtype.kind != "f")
-    return table
-
-
-def _as_written(source: Table, name: str) -> pd.Series:
-    """Numbers as numbers, unless that would lose a word, a leading zero or the last digits of a long code."""
-    if source.raw[name].dtype.kind != "O" and not hasattr(source.raw[name].dtype, "tz"):  # Excel has no time zones
-        return source.raw[name]
-    words = source.raw[name].map(cells.text).astype("string").replace("", None)
-    if name not in source.numbers or words.str.fullmatch(r"0\d+|\d{16,}").any():
-        return words
-    values = source.numbers[name]
-    return values.convert_dtypes() if values.count() == words.count() else words
-
-
-def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    def inert(cell: object) -> object:
-        return FORMULA.sub("'", cell) if isinstance(cell, str) and pd.isna(cells.number(cell, ".")) else cell
-
-    text = {name: table[name].map(inert) for name in table.columns if table[name].dtype.kind == "O"}
-    table.assign(**text).rename(columns=inert).to_csv(path, index=False, sep="\t" if path.suffix == ".tsv" else ",")
-
-
-def _write_workbook(table: pd.DataFrame, path: Path) -> None:
-    with pd.ExcelWriter(path, engine="xlsxwriter") as writer:
-        book: Any = writer.book
-        book.set_custom_property("wdro_format_version", FORMAT_VERSION)
-        sheet = book.add_worksheet("wdro")
-        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell) if cell[2] else None)
-        table.to_excel(writer, sheet_name="wdro", index=False)
-
-
-def _write_parquet(table: pd.DataFrame, path: Path) -> None:
-    import duckdb
-
-    query = f"copy result to ? (format parquet, kv_metadata {{wdro_format_version: '{FORMAT_VERSION}'}})"
-    with duckdb.connect() as writer:
-        writer.register("result", table).execute(query, [str(path)])
-
-
-_WRITERS = {".csv": _write_csv, ".tsv": _write_csv, ".xlsx": _write_workbook, ".parquet": _write_parquet}
+    write(path, lambda draft: writers.BY_SUFFIX[draft.suffix](table, draft))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from wdro import studies
-from wdro.cli import describe, model_options, options, output, remark
+from wdro.cli import describe, long_table, model_options, model_rows, options, output, remark
 from wdro.studies.methods import build
 
 
@@ -14,7 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
 
 def _add_own(parser: argparse.ArgumentParser) -> None:
-    options.add_arguments(parser, contamination=0.0)
+    options.add_arguments(parser)
+    long_table.add_arguments(parser, for_model=True)
     options.add_scale(parser)
     options.add_radius(parser, default="the model's own, mostly the certified τ")
     parser.add_argument("--solver", metavar="NAME", help="any solver that cvxpy has (default: Clarabel or HiGHS)")
@@ -24,7 +25,7 @@ def _add_own(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     source, model = options.read(arguments), model_options.chosen(arguments)
-    data = options.filtered(source, model)
+    data = model_rows.filtered(source, model)
     with model_options.blaming(arguments.source):
         problem = build(model, data, None if arguments.radius == "auto" else arguments.radius)
         if arguments.radius == "auto":

@@ -12,7 +12,7 @@ import pandas as pd
 
 import wdro
 from wdro import studies
-from wdro.cli import describe, model_options, options, output, remark, table
+from wdro.cli import describe, long_table, model_options, model_rows, options, output, remark, table
 from wdro.studies import wording
 from wdro.studies.methods import QUICK, build
 from wdro.studies.radius import best_radius, default_radii
@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
 
 
 def _add_own(parser: argparse.ArgumentParser) -> None:
-    options.add_arguments(parser, contamination=0.1)
+    options.add_arguments(parser)
+    long_table.add_arguments(parser, for_model=True)
     options.add_scale(parser)
     add = parser.add_argument_group("the study (separate several numbers by commas)").add_argument
     add("--report", type=Path, metavar="FILE", help="write the report, as one HTML page")
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
         signal.signal(signal.SIGINT, signal.default_int_handler)  # this process only waits, and must stop its workers
     source, model = options.read(arguments), model_options.chosen(arguments)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        data = options.filtered(source, model)
+        data = model_rows.filtered(source, model, in_time=arguments.splits == "rolling")
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)
     with model_options.blaming(arguments.source):
@@ -109,7 +110,7 @@ def _captions(arguments: argparse.Namespace, source: table.Table, data: wdro.Fil
     settings = {
         "file": source.path.name,
         "columns": ", ".join(map(str, wdro.models.columns(data))),
-        "rows": f"{len(data.kept):,} complete ones of {len(source.raw):,}, numbered from 1 below the header",
+        "rows": f"{len(data.kept):,} from the file's {len(source.raw):,}, which are numbered from 1 below the header",
         **model_options.settings(arguments),
         "contamination": arguments.contamination,
         "held out": SPLITS[arguments.splits].format(arguments.folds),

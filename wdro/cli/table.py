@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from wdro.cli import cells, files, header, remark
+from wdro.cli import amounts, cells, files, header, remark
 
 MARKS = {"point": ".", "comma": ","}
-LABELS = ("date", "id")  # columns of these names label the rows, even where they hold numbers
+LABEL = re.compile(r"(?i:date|(.*[\W_])?id)|.*[a-z]I[dD]")  # These names label the rows, even above numbers.
+COUNTERS = ("index", "level_0", "rownames")  # as pandas and R name a column of row numbers
+NOTE, MOST_NOTES = re.compile(r"[^\d#+-]{3}"), 5  # A note starts unlike a number, a date or an error.
+COMPACT_DAYS = (1900_01_01, 2099_12_31)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--columns", nargs="+", metavar="NAME", help="use only these columns, in this order")
     add("--ignore", nargs="+", default=[], metavar="NAME", help="leave these columns out")
     add("--missing", nargs="+", default=[], metavar="WORD", help="words that stand for an empty cell, besides NA")
+    few = "accept as few as N rows without an empty cell (default: half of the rows)"
+    add("--min-rows", type=int, metavar="N", help=few)
     add("--header-row", type=int, metavar="N", help="the row with the column names; 0 if there is none")
     add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
     add("--decimal", choices=MARKS, help="the decimal mark, if the numbers leave it open")
+    add("--date-order", choices=("day-first", "month-first"), help="how to read 01/02/2024, if the dates leave it open")
     add("--delimiter", type=_character, metavar="CHAR", help="what separates the columns, such as ';' or tab")
     add("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
 
@@ -36,104 +44,224 @@ class Table:
     Attributes
     ----------
     raw : data frame
-        The cells as they were written.
+        The cells as they were written, without empty columns, a row of totals or notes.
     numbers : data frame
         The columns that mostly hold numbers, with NaN for any other cell.
     lines : series
         The row of the file that each data row came from.
+    mark : str
+        The decimal mark.
     """
 
     path: Path
     raw: pd.DataFrame
     numbers: pd.DataFrame
     lines: pd.Series
+    mark: str
+    contents: header.Contents
     options: argparse.Namespace
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The columns that name the rows, whatever they hold: ids, dates and a pandas index."""
+        counting = [name for name in self.numbers.columns if _counts_rows(name, self.numbers[name])]
+        dating = [name for name in self.numbers.columns if spells_days(self.numbers[name])]
+        known = {*self.contents.indexes, *counting, *dating}
+        return [name for name in self.raw.columns if name in known or LABEL.fullmatch(name)]
 
     def find(self, names: Iterable[str]) -> list[str]:
         """The file's own spelling of some column names."""
-        known = {cells.key(name): name for name in self.raw.columns}
-        for name in (names := list(names)):
-            if cells.key(name) not in known:
-                raise ValueError(f"{self.path} has no column {name!r}; it has {_listed(map(repr, self.raw), 20)}")
-        return list(dict.fromkeys(name if name in self.raw else known[cells.key(name)] for name in names))
+        found = []
+        for name in names:
+            same = (
+                [name] if name in self.raw else [own for own in self.raw.columns if cells.key(own) == cells.key(name)]
+            )
+            if not same:
+                raise ValueError(f"{self.path} has no column {name!r}; it has {listed(map(repr, self.raw), 20)}")
+            if len(same) > 1:
+                raise ValueError(
+                    f"{name!r} may be {' or '.join(map(repr, same))} in {self.path}; spell it as one of them"
+                )
+            found += same
+        return list(dict.fromkeys(found))
+
+    def unignored(self) -> list[str]:
+        ignored = self.find(name for name in self.options.ignore if name in self.raw or name not in self.contents.cells)
+        return [name for name in self.raw.columns if name not in ignored]
 
     def chosen(self) -> list[str]:
         """The columns that the options select."""
-        ignored = self.find(self.options.ignore)
-        return [name for name in self.find(self.options.columns or self.raw.columns) if name not in ignored]
+        allowed = set(self.unignored())
+        return [name for name in self.find(self.options.columns or self.raw.columns) if name in allowed]
 
-    def numeric(self) -> pd.DataFrame:
-        """The complete rows of the chosen numeric columns. Says which columns those are not."""
-        names = self.chosen()
-        if not self.options.columns:
-            used = [name for name in names if name in self.numbers and cells.key(name) not in LABELS]
-            if others := [name for name in names if name not in used]:
-                remark(f"ignored {_listed(map(repr, others), 20)}: text, dates or labels")
-            names = used
+    def measures(self) -> list[str]:
+        """The chosen columns that are data."""
+        if self.options.columns:
+            return self.chosen()
+        return [name for name in self.chosen() if name in self.numbers and name not in self.labels]
+
+    def numeric(self, besides: Sequence[str | None]) -> pd.DataFrame:
+        """The data as numbers, `besides` some columns that have another use. Says which columns have none."""
+        names = [name for name in self.measures() if name not in besides]
+        if others := [name for name in self.chosen() if name not in names and name not in besides]:
+            remark(f"ignored {listed(map(title, others), 20)}: text or labels")
         if not names:
             raise ValueError(f"{self.path} has no numeric column; check --header-row, --delimiter or --sheet")
-        return self.complete(names, names)
+        return self.columns(names, names)
 
-    def complete(self, names: Sequence[str], numeric: Sequence[str]) -> pd.DataFrame:
-        """Some columns, as numbers or else as text, without the rows in which one of them is empty."""
-        table = pd.DataFrame({name: self._numbers(name) if name in numeric else self._text(name) for name in names})
-        if len(rows := table.index[table.isna().any(axis=1)]):
-            places = _listed(f"{row} ({table.loc[row].isna().idxmax()})" for row in rows[:9])
-            remark(
-                f"{self.path.name}: left out {len(rows):,} of {len(table):,} rows for empty cells: data row {places}"
-            )
-        if len(rows) == len(table):
-            emptiest = table.isna().sum().idxmax()
-            raise ValueError(f"every row of {self.path} has an empty cell; try --ignore {emptiest!r}")
+    def columns(self, names: Sequence[str], numeric: Sequence[str]) -> pd.DataFrame:
+        """Some columns, as numbers or else as text, with NaN for an empty cell."""
+        return pd.DataFrame({name: self._numbers(name) if name in numeric else self._text(name) for name in names})
+
+    def complete(self, table: pd.DataFrame, cure: str | None = None) -> pd.DataFrame:
+        """The rows without an empty cell, unless they are a small remnant, which stands for the others too poorly."""
+        gaps = table.isna()
+        if not len(rows := table.index[gaps.any(axis=1)]):
+            return table
+        if (left := len(table) - len(rows)) < max(1, min(len(table) / 2, self.options.min_rows or len(table))):
+            raise ValueError(f"{self.path}: {_remnant(gaps, cure)}")
+        places = listed(f"{row} ({gaps.loc[row].idxmax()})" for row in rows[:9])
+        count = f"{len(rows):,} of {left + len(rows):,} rows"
+        remark(f"{self.path.name}: left out {count} for empty cells: data row {places}")
         return table.drop(index=rows)
 
     def row_names(self, rows: pd.Index) -> list[str]:
         """What the first column of text, dates or labels calls some rows."""
-        names = (name for name in self.raw.columns if name not in self.numbers or cells.key(name) in LABELS)
-        return [""] * len(rows) if (name := next(names, None)) is None else list(map(cells.text, self.raw[name][rows]))
+        names = [name for name in self.raw.columns if name not in self.numbers or name in self.labels]
+        names.sort(key=lambda name: name in self.contents.indexes and name in self.numbers)  # Row numbers say least.
+        return list(map(cells.text, self.raw[names[0]][rows])) if names else [""] * len(rows)
+
+    def words(self, name: str) -> pd.Series:
+        """A column as text, which is empty where a value is missing."""
+        codes, distinct = pd.factorize(self.raw[name])
+        words = [word * (word not in self.options.missing) for word in map(cells.text, distinct.tolist())]
+        return pd.Series(np.array([*words, ""], object)[codes], self.raw.index, name=name)
+
+    def place(self, row: int, name: str) -> str:
+        return f"{self.path}: data row {row} (row {self.lines[row]} of the file), column {name!r}"
 
     def _text(self, name: str) -> pd.Series:
-        words = self.raw[name].astype(object).map(cells.text)
-        return words.mask(words.isin(["", *self.options.missing]))
+        words = self.words(name)
+        if errors := [word for word in words.unique() if cells.ERROR.fullmatch(word)]:
+            raise self._stray(name, words[words.isin(errors)])
+        return words.mask(words == "")
 
     def _numbers(self, name: str) -> pd.Series:
         values = self.numbers[name] if name in self.numbers else pd.Series(np.nan, self.raw.index)
         words = self.raw[name][~np.isfinite(values)].astype(object).map(cells.text)
         if len(stray := words[~words.isin(["", "NA", *self.options.missing])]):
-            row, word = stray.index[0], stray.iloc[0]
-            place = f"data row {row} (row {self.lines[row]} of the file), column {name!r}"
-            fixes = f"--missing {word!r} to leave such rows out, or --ignore {name!r}"
+            raise self._stray(name, stray)
+        self._require_one_unit(name)
+        return values.where(np.isfinite(values))
+
+    def _stray(self, name: str, stray: pd.Series) -> ValueError:
+        row, word = stray.index[0], stray.iloc[0]
+        fixes = f"--missing {' '.join(map(repr, stray.unique()[:5]))} to leave such rows out, or --ignore {name!r}"
+        if cells.ERROR.fullmatch(word):
+            fault = "is an Excel error"
+            if name in self.contents.positions:
+                from xlsxwriter.utility import xl_col_to_name
+
+                fault += f", in cell {xl_col_to_name(self.contents.positions[name])}{self.lines[row]}"
+        else:
+            fault = "is not a finite number"
             if row <= 3:
                 fixes += f"; if row {self.lines[row]} belongs to the header, delete it or give --header-row"
-            more = f" ({len(stray) - 1:,} more cells are not either)" * (len(stray) > 1)
+        more = f" ({len(stray) - 1:,} more cells are unusable too)" * (len(stray) > 1)
+        return ValueError(f"{self.place(row, name)}: {word!r} {fault}{more}. Correct it, or give {fixes}")
+
+    def _require_one_unit(self, name: str) -> None:
+        """Refuse two currencies in a column, and a bare numeral among percentages, where 5 may mean 5% or 500%."""
+        if (column := self.raw[name]).dtype.kind != "O" or cells.are_plain(column):
+            return
+        first: dict[str, int] = {}
+        for row, cell in zip(column.index, column.tolist(), strict=True):
+            if isinstance(cell, str) and (found := cells.amount(cell, self.mark)) and found.value:
+                first.setdefault(found.unit, row)
+        rows = [row for unit, row in first.items() if unit or amounts.PERCENT in first]
+        if len(rows) > 1:
+            clash = f"{column[rows[1]]!r} has another unit than {column[rows[0]]!r} in data row {rows[0]}"
             raise ValueError(
-                f"{self.path}: {place}: {word!r} is not a finite number{more}. Correct it, or give {fixes}"
+                f"{self.place(rows[1], name)}: {clash}. Write the column in one unit, or --ignore {name!r}"
             )
-        return values.where(np.isfinite(values))
 
 
 def read(name: str, options: argparse.Namespace) -> Table:
     path = files.locate(name)
     try:
-        raw, delimiter = header.named_columns(path, options)
-        mark = MARKS.get(options.decimal) or cells.decimal_mark(raw, point_is_usual=delimiter != ";")
+        contents = header.contents(path, options)
+        mark = MARKS.get(options.decimal) or cells.decimal_mark(contents.cells, contents.delimiter != ";")
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    lines = pd.Series(raw.index, range(1, len(raw) + 1))
-    raw = raw.set_axis(lines.index)
+    lines = pd.Series(contents.cells.index, range(1, len(contents.cells) + 1))
+    empty = [name for name in contents.cells.columns if not cells.filled(contents.cells[name]).any()]
+    if empty:
+        remark(f"ignored {listed(map(repr, empty), 20)}: {'it is' if len(empty) == 1 else 'they are'} empty")
+    raw = contents.cells.drop(columns=empty).set_axis(lines.index)
+    if notes := _count_notes(raw):
+        remark(f"{path.name}: took the text from row {lines.iloc[-notes]} of the file on for notes below the table")
+        raw = raw[:-notes]
     parsed = {name: cells.numbers(raw[name], mark) for name in raw}
     numbers = pd.DataFrame({name: parsed[name] for name in raw if _is_numeric(raw[name], parsed[name])}, raw.index)
-    if _ends_in_total(numbers):
-        remark(f"{path.name}: left out row {lines.iloc[-1]} of the file, which is the total of the rows above it")
+    if _ends_in_total(numbers.drop(columns=contents.indexes, errors="ignore")):
+        remark(f"{path.name}: left out row {lines[len(raw)]} of the file, which is the total of the rows above it")
         raw, numbers = raw[:-1], numbers[:-1]
-    return Table(path, raw, numbers, lines, options)
+    return Table(path, raw, numbers, lines, mark, contents, options)
+
+
+def title(name: str) -> str:
+    return "the unnamed index" if header.UNNAMED_INDEX.match(name) else repr(name)
+
+
+def spells_days(values: pd.Series) -> bool:
+    """Whether numbers are dates such as 20240131. Of other numbers in that range, under 4% pass for one."""
+    if not COMPACT_DAYS[0] <= values.min() <= values.max() <= COMPACT_DAYS[1]:
+        return False
+    days = values.dropna().unique()
+    month, day = days // 100 % 100, days % 100
+    return len(days) > 2 and bool(np.isin(month, range(1, 13)).all() and np.isin(day, range(1, 32)).all())
+
+
+def _counts_rows(name: str, values: pd.Series) -> bool:
+    return name in COUNTERS and values.is_unique and bool((values % 1 == 0).all()) and values.min() < len(values)
+
+
+def _remnant(gaps: pd.DataFrame, cure: str | None) -> str:
+    """Name the emptiest columns, as many as must go for half of the rows to be complete."""
+    counts = gaps.sum().sort_values(ascending=False, kind="stable")
+    spoiled = np.logical_or.accumulate(gaps[counts.index[::-1]].to_numpy(), axis=1).sum(axis=0)[::-1]
+    faulty = counts[: max(1, (2 * spoiled > len(gaps)).sum())]
+    left = len(gaps) - spoiled[0]
+    fact = f"only {left:,} of {len(gaps):,} rows have no empty cell" if left else "every row has an empty cell"
+    cures = ["fill them in", cure] if cure else ["fill them in"]
+    if not cure and len(faulty) < len(counts):
+        ignore = " ".join(map(repr, faulty.index))
+        cures.append(f"give --ignore {ignore} to use {len(gaps) - spoiled[len(faulty)]:,} rows")
+    cures += [f"give --min-rows {left} to answer from so few"] * bool(left)
+    columns = listed(f"{name!r} ({count:,} empty)" for name, count in faulty.items())
+    return f"{fact}, because of {columns}; {', or '.join(cures)}"
 
 
 def _is_numeric(column: pd.Series, values: np.ndarray) -> bool:
-    """Whether half of the cells are numbers, or half of the different values: one word may fill many gaps."""
+    """Whether half of the cells are numbers, or half of the different values: one word may fill many gaps.
+
+    A spreadsheet's errors count for neither side, and a column of nothing else is one of failed calculations.
+    """
     found, words = values[~np.isnan(values)], column[np.isnan(values)]
     words = words[cells.filled(words)]
-    return len(found) > 0 and (len(found) >= len(words) or len(np.unique(found)) >= words.astype(str).nunique())
+    if len(found) >= len(words) or column.dtype.kind != "O":
+        return len(found) > 0
+    distinct = sum(not cells.ERROR.fullmatch(str(word)) for word in words.unique())
+    return len(np.unique(found)) >= distinct
+
+
+def _count_notes(raw: pd.DataFrame) -> int:
+    """How many of the last rows hold only words in the first column, as a source or a footnote does."""
+    for count, row in enumerate(raw[: -MOST_NOTES - 2 : -1].itertuples(index=False)):
+        first, *others = map(cells.text, row)
+        if not others or any(others) or not first or not NOTE.match(first):
+            return count
+    return 0
 
 
 def _ends_in_total(numbers: pd.DataFrame) -> bool:
@@ -143,7 +271,7 @@ def _ends_in_total(numbers: pd.DataFrame) -> bool:
         return bool(((above != 0).sum() > 5).any() and np.allclose(last, above.sum(), rtol=1e-6, atol=0))
 
 
-def _listed(items: Iterable[str], limit: int = 8) -> str:
+def listed(items: Iterable[str], limit: int = 8) -> str:
     shown = list(items)
     return ", ".join(shown[:limit] + ["..."] * (len(shown) > limit))
 

@@ -1,0 +1,51 @@
+"""Read money, percentages and accountants' negative numbers. price-parser knows the currencies and reads the digits.
+
+That library finds a number in any text and drops its sign, so a cell is given to it only if nothing but a sign and
+one symbol stand around the digits.
+"""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+from typing import NamedTuple
+
+PERCENT = "%"
+SIGNED = re.compile(r"[^()+-]*([+-]|\([^()+-]*\))?[^()+-]*")  # At most one sign is given.
+PARTS = re.compile(r"(?P<before>\D{0,10}?)(?P<digits>(?:(?<![^\W\d])[.,])?\d(?:[\d.,'’ ]*\d)?)(?P<after>\D{0,10})")
+ACCOUNTING_ZERO = re.compile(r"(?<=[$€£¥])\s*-$|^-\s*(?=[$€£¥]$)")  # Spreadsheets write no money as "$ -".
+WORDS = ("ALL", "CUP", "GEL", "MOP", "PEN", "TOP")  # These currency codes are more often words, as in "TOP 10".
+
+
+class Amount(NamedTuple):
+    """A cell's value, its digits as they are written, and its currency, which may also be a percent sign or empty."""
+
+    value: Decimal
+    digits: str
+    unit: str
+
+
+def read(cell: str, mark: str) -> Amount | None:
+    """The amount in a cell, given the decimal mark. The caller checks that the digits are grouped properly."""
+    cell = ACCOUNTING_ZERO.sub("0", cell)
+    if not (parts := PARTS.fullmatch(cell)) or not SIGNED.fullmatch(cell):
+        return None
+    before, digits, after = parts.groups()
+    symbols = [symbol for side in (before, after) if (symbol := re.sub(r"[\s()+-]", "", side))]
+    unit = "".join(symbols)
+    if len(symbols) > 1 or (unit != PERCENT and unit and _is_code(before, digits, unit)):
+        return None
+    from price_parser import Price  # Most files have no use for it.
+
+    price = Price.fromstring(f"{unit.strip(PERCENT)} {digits.replace('’', '')}".strip(), decimal_separator=mark)
+    known = (price.currency or "").replace(" ", "")
+    if price.amount is None or (unit not in ("", PERCENT) and not (known and unit.rstrip("$.") == known.rstrip("$."))):
+        return None
+    value = price.amount.copy_negate() if "-" in cell or "(" in cell else price.amount
+    return Amount(value.scaleb(-2) if unit == PERCENT else value, digits, unit)
+
+
+def _is_code(before: str, digits: str, unit: str) -> bool:
+    """Whether letters and a whole number are a name, such as RM101, EUR-12, USD 007 or TOP 10."""
+    is_attached = before.rstrip("-")[-1:].isalpha()
+    return digits.isdigit() and unit.isalpha() and (is_attached or unit in WORDS or bool(re.match(r"0\d", digits)))
