@@ -329,3 +329,13 @@ def test_one_cvar_in_the_objective_and_in_a_constraint():
     limits = [wdro.worst_case_expectation(each, WassersteinBall(ROWS[:, 2], 0.1)) <= 90 for each in (one, other)]
     twice, apart = (Problem(one, WassersteinBall(ROWS[:, 0], 0.1), [limit]).solve().value for limit in limits)
     assert twice == pytest.approx(apart)
+
+
+def test_two_balls_that_share_a_decision_must_agree_on_the_order_of_their_columns():
+    order = cp.Variable(3, name="order")
+    covered = wdro.chance_constraint(lambda z: z <= order, WassersteinBall(REORDERED, 0.1), 0.2)
+    with pytest.raises(ValueError, match=r"order is in a .* 'milk', 'eggs', 'bread', but .* 'bread', 'milk', 'eggs'"):
+        Problem(newsvendor(order), WassersteinBall(DEMAND, 0.1), [covered])
+    Problem(newsvendor(order), WassersteinBall(REORDERED, 0.1), [covered]).solve()
+    order.value = REORDERED.quantile(0.8).to_numpy()
+    np.testing.assert_array_equal(covered.holds(DEMAND), (DEMAND.quantile(0.8) >= DEMAND).all(axis=1))

@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 import wdro
 from wdro import losses
 from wdro.certificates.tails import tail_mean
-from wdro.distribution import partitioned
+from wdro.distribution import survey
 from wdro.errors import UnsupportedError
 from wdro.estimators import W2Filter, WassersteinClassifier, WassersteinRegressor
 from wdro.filtering import ContaminationWarning
@@ -38,7 +38,7 @@ RARE = np.c_[np.arange(N) < 3, X[:, 1:], y + 40 * (np.arange(N) < 3)]
 @pytest.fixture(autouse=True)
 def small_driver(monkeypatch):
     """Make these tables many times larger than what the driver gets."""
-    monkeypatch.setattr(partitioned, "SUBSAMPLE", 1500)
+    monkeypatch.setattr(survey, "SUBSAMPLE", 1500)
     monkeypatch.setattr(digests, "ROWS", 300)
     monkeypatch.setattr(digests, "ROWS_PER_COLUMN", 100)
     with dask.config.set(scheduler="synchronous"):

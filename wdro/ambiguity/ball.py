@@ -138,7 +138,7 @@ def read_radius(radius: Any) -> float | str | None:
 
 
 def _unfiltered(samples: Samples) -> Filtered:
-    return Filtered(samples, np.ones_like(samples.weights, dtype=bool), np.zeros_like(samples.weights))
+    return Filtered(samples, samples.every_row(), 0 * samples.weights)
 
 
 def _exponent(value: float | str, name: str) -> float:

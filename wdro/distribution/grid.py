@@ -36,6 +36,14 @@ def spread(values: Array, weights: Array) -> Histogram:
     return histogram(keys[shares > 0], shares[shares > 0])
 
 
+def row_hashes(rows: Array) -> Array:
+    """A 64-bit hash of each row."""
+    odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
+    bits = (rows + 0.0).view(np.uint64)
+    bits = (bits ^ bits >> 32) * odd
+    return np.asarray((bits ^ bits >> 29) @ odd)
+
+
 def uniform(bits: Any) -> Array:
     """Hash 64-bit words to numbers in (0, 1] that behave as independent draws, by SplitMix64."""
     bits = bits.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

@@ -123,6 +123,10 @@ class Samples:
         """Summarise the rows. Where they come in parts, `combine` joins the summaries of two parts."""
         return function(self)
 
+    def tally(self, function: Callable[[Samples, Mask], T], mask: Mask) -> T:
+        """As `gather`, for a function that is also given a mask, and the rows of weight zero. Its results add up."""
+        return function(self, mask)
+
     def transformed(self, function: Callable[[Samples], Samples]) -> Samples:
         """Apply a function that changes each row on its own, and keeps the columns and the weights."""
         return function(self)
@@ -131,9 +135,14 @@ class Samples:
         """The values that a number computed for each row takes, and their probabilities."""
         return function(self), self.probabilities
 
-    def select(self, choose: Callable[..., Mask], scores: Array, *classes: Array) -> Mask:
-        """The rows that `choose(scores, weights, *classes)` picks: in each class, those above some score."""
-        return choose(scores, self.weights, *classes)
+    def select(self, choose: Callable[..., Mask], scores: Array, *classes: Array) -> Mask | None:
+        """The rows that `choose(scores, weights, *classes)` picks, if any: in each class, those above some score."""
+        chosen = choose(scores, self.weights, *classes)
+        return chosen if chosen.any() else None
+
+    def every_row(self) -> Mask:
+        """A mask of all the rows. It is computed from them, since a Dask block's length can change between passes."""
+        return self.weights >= 0
 
     def dense(self, rows: slice | Rows | Mask = slice(None)) -> Array:
         """Return some rows as a dense array, which may share memory with the table."""

@@ -115,7 +115,7 @@ def w2project(
     if not isinstance(targets, Integral) or not 0 <= targets < source.dim - labels or (labels and targets):
         raise ValueError(f"targets={targets!r}, labels={labels}: give one of them, and leave a column to predict from")
     vouched = None if keep is None else source.checked_mask(keep, "keep")
-    doubted = np.ones_like(source.weights, dtype=bool) if vouched is None else ~vouched
+    doubted = source.every_row() if vouched is None else ~vouched
     bound, scorer = None, None
     if scale is None:
         if rule != spectral.Rule():
@@ -123,26 +123,24 @@ def w2project(
         share = 0.0 if vouched is None else float((source.weights * vouched).sum()) / source.total
         with threads_for_table(len(source), source.dim):
             verdicts = Filter(contamination, perturbation, int(targets), bool(labels), share).judge(source)
-        kept, scores, scorer = (
-            ~_removed(source, verdicts, doubted, contamination, labels),
-            verdicts.scores,
-            verdicts.scorer,
-        )
+        removed = _removed(source, verdicts, doubted, contamination, labels)
+        scores, scorer = verdicts.scores, verdicts.scorer
     elif targets or labels:
         raise ValueError("targets and labels are for an estimated scale; a stated scale bounds all the columns")
     else:
         bound = _covariance_bound(scale, source)
-        kept, scores, met = spectral.project(source, bound, contamination, perturbation, rule, vouched)
+        removed, scores, met = spectral.project(source, bound, contamination, perturbation, rule, vouched)
         if not met:
             allow = f"contamination={contamination:g} " + ("allows" if vouched is None else "and keep allow")
             message = f"after removing all that {allow}, the rows vary more than scale does"
             advice = "raise scale or contamination, the latter only if the far rows are errors"
             warnings.warn(f"{message}; {advice}", ContaminationWarning, stacklevel=2)
-    removal = Removal.of(source, kept, int(targets), labels)
+    kept = source.every_row() if removed is None else ~removed
+    removal = None if removed is None else Removal.of(source, kept, int(targets), labels)
     return Filtered(source, kept, scores, contamination, perturbation, bound, scorer, vouched, removal)
 
 
-def _removed(source: Samples, verdicts: Verdicts, doubted: Mask, contamination: float, labels: bool) -> Mask:
+def _removed(source: Samples, verdicts: Verdicts, doubted: Mask, contamination: float, labels: bool) -> Mask | None:
     """The outliers that nobody vouches for, as far as the contamination allows, and never a whole class."""
 
     def choose(scores: Array, weights: Array, classes: Array | None = None) -> Mask:

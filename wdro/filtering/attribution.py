@@ -19,7 +19,7 @@ class Reasons:
     """Explains removals from the removed rows and the kept rows' moments; it holds on to no kept row."""
 
     def __init__(self, source: Samples, kept: Mask, distribution: Samples) -> None:
-        self._kept, self._removed = kept, source.reweighted(np.ones_like(source.weights)).take(~kept)
+        self._kept, self._removed = kept, source.reweighted(source.every_row().astype(float)).take(~kept)
         self._names = list(range(source.dim) if source.columns is None else source.columns)
         self._mean, self._covariance = distribution.mean, distribution.covariance
 
@@ -29,11 +29,16 @@ class Reasons:
         if not isinstance(row, Integral) or not 0 <= row < len(self._kept):
             raise ValueError(f"row must be a position from 0 to {len(self._kept) - 1}, not {row!r}")
         columns, facts = list[int](), np.zeros((0, 3))
-        if not self._kept[row]:
-            (cells,) = self._removed.dense(np.array([int((~self._kept[:row]).sum())]))
+        if (cells := self._cells_if_removed(int(row))) is not None:
             columns, facts = _blame(cells, self._mean, self._covariance)
         index = pd.Index([self._names[j] for j in columns], name="column")
         return pd.DataFrame(facts, index, ["value", "expected", "deviations"])
+
+    def _cells_if_removed(self, row: int) -> Any:
+        removed: Any = self._removed
+        if not removed.in_memory:  # The row and its verdict must come from one computation.
+            return removed.row(row)
+        return None if self._kept[row] else removed.dense(np.array([int((~self._kept[:row]).sum())]))[0]
 
 
 def _blame(row: Array, mean: Array, covariance: Array) -> tuple[list[int], Array]:

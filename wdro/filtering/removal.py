@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import textwrap
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from wdro.checks import Array, Mask
-from wdro.distribution import Samples, grid
+from wdro.checks import Mask
+from wdro.distribution import Samples
 from wdro.distribution.ranks import histogram
 
 MOST_NAMED = 12  # So many columns or classes are printed, those that lost most first.
@@ -48,20 +50,15 @@ class Removal:
     @staticmethod
     def of(source: Samples, kept: Mask, targets: int, labels: bool) -> Removal | None:
         """The removal, or None if no row of positive weight was removed."""
-        if not (weight := float((source.weights * ~kept).sum())):
+        sums = source.tally(partial(_Sums.of, targets, labels), kept)
+        if not sums.lost["weight"]:
             return None
-        removed, share = source.take(~kept), weight / source.total
-        totals, classes = dict[Hashable, float](), dict[Hashable, float]()
+        names = list(range(source.dim) if source.columns is None else source.columns)[-targets:]
+        shares = {key: sums.lost[key] / (size or 1) for key, size in sums.whole.items()}
+        share = shares.pop("weight")
         if labels:
-            whole, lost = (
-                dict(zip(*rows.gather(_class_weights, grid.added), strict=True)) for rows in (source, removed)
-            )
-            classes = {_plain(label): float(lost.get(label, 0) / size) for label, size in whole.items() if size}
-        else:
-            sizes, lost_sizes = (rows.average(lambda block: np.abs(block[:, -targets:])) for rows in (source, removed))
-            names = list(range(source.dim) if source.columns is None else source.columns)[-targets:]
-            totals = dict(zip(names, (share * lost_sizes / np.where(sizes > 0, sizes, 1)).tolist(), strict=True))
-        return Removal(int((~kept).sum()), len(kept), share, totals, classes)
+            return Removal(sums.count, len(kept), share, {}, {_plain(key): shares[key] for key in sorted(shares)})
+        return Removal(sums.count, len(kept), share, {name: shares.get(j, 0.0) for j, name in enumerate(names)}, {})
 
     def __str__(self) -> str:
         shares = textwrap.fill(self.shares(), 100, subsequent_indent="  ")
@@ -85,8 +82,31 @@ def with_removal(text: str, removal: Removal | None) -> str:
     return text if removal is None else f"{text}\n{removal}"
 
 
-def _class_weights(rows: Samples) -> tuple[Array, Array]:
-    return histogram(rows.map_rows(lambda block: block[:, -1]), rows.weights)
+@dataclass(frozen=True)
+class _Sums:
+    """The number of removed rows; and of all the rows and of those, the weight and each class's or column's total."""
+
+    count: int
+    whole: Any
+    lost: Any
+
+    @staticmethod
+    def of(targets: int, labels: bool, rows: Samples, kept: Mask) -> _Sums:
+        return _Sums(int((~kept).sum()), *(_totals(part, targets, labels) for part in (rows, rows.take(~kept))))
+
+    def __add__(self, other: _Sums) -> _Sums:
+        return _Sums(self.count + other.count, self.whole + other.whole, self.lost + other.lost)
+
+
+def _totals(rows: Samples, targets: int, labels: bool) -> Any:
+    totals: dict[Any, Any] = {}
+    if (weight := rows.total) and labels:
+        classes, weights = histogram(rows.map_rows(lambda block: block[:, -1]), rows.weights)
+        totals = dict(zip(classes[weights > 0].tolist(), weights[weights > 0].tolist(), strict=True))
+    elif weight:
+        totals = dict(enumerate(rows.average(lambda block: np.abs(block[:, -targets:])).tolist()))
+        totals = {column: weight * mean for column, mean in totals.items()}
+    return Counter(totals | {"weight": weight})
 
 
 def _plain(label: float) -> float:

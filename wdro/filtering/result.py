@@ -59,22 +59,27 @@ class Filtered:
         return card("Filtered rows", {"kept": self._count(), **stated, "scale": scale}, str(self.removal or ""))
 
     def _count(self) -> str:
-        return f"{int(self.kept.sum()):,} of {len(self.kept):,}"
+        count = int(self.kept.sum()) if self.removal is None else self.removal.rows - self.removal.count
+        return f"{count:,} of {len(self.kept):,}"
 
     @cached_property
     def distribution(self) -> Samples:
         """The kept rows that have a positive weight."""
+        if not self.source.in_memory:  # To look at the mask would take a pass.
+            return self.source if self.removal is None else self.source.take(self.kept)
         rows = self.kept & (self.source.weights > 0)
         return self.source if rows.all() else self.source.take(rows)
 
     @property
     def samples(self) -> Any:
         """The kept rows: a data frame if one was filtered, else an array."""
-        return self.source.take(self.kept).table()
+        return (self.source.take(self.kept) if self.source.in_memory else self.distribution).table()
 
     @cached_property
     def removed_share(self) -> float:
         """δ, the share of the weight that was removed."""
+        if not self.source.in_memory:
+            return 0.0 if self.removal is None else self.removal.share
         return float((self.source.weights * ~self.kept).sum()) / self.source.total
 
     @cached_property

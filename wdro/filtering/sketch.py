@@ -8,6 +8,7 @@ import numpy as np
 
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
+from wdro.distribution.grid import row_hashes as row_hashes
 from wdro.distribution.ranks import evenly_spaced
 
 MOST_ROWS = 3000
@@ -57,14 +58,6 @@ def _remoteness(samples: Samples) -> Array:
         spread = samples.average(deviations)
         price = 1 / np.where(spread > 1e-13 * np.abs(mean), spread, np.inf)
         return np.nan_to_num(samples.map_rows(lambda block: np.einsum("ij,j->i", deviations(block), price)), copy=False)
-
-
-def row_hashes(rows: Array) -> Array:
-    """A 64-bit hash of each row."""
-    odd = np.random.default_rng(0).integers(2**63, size=rows.shape[1], dtype=np.uint64) * 2 + 1
-    bits = (rows + 0.0).view(np.uint64)
-    bits = (bits ^ bits >> 32) * odd
-    return np.asarray((bits ^ bits >> 29) @ odd)
 
 
 def _merged(samples: Samples, order: Rows, weights: Array) -> tuple[Rows, Array]:

@@ -28,8 +28,8 @@ class Rule:
 
 def project(
     samples: Samples, bound: Array, contamination: float, perturbation: float, rule: Rule, vouched: Mask | None
-) -> tuple[Mask, Array, bool]:
-    """Return the rows kept, each row's distance in units of the bound, and whether the bound was met.
+) -> tuple[Mask | None, Array, bool]:
+    """Return the rows removed, if any, each row's distance in units of the bound, and whether the bound was met.
 
     A vouched row that the loop picks is only set aside until it ends, so that no other row is removed in its place.
     """
@@ -38,7 +38,7 @@ def project(
     sigma = 1 + math.sqrt(samples.dim / samples.size) if rule.sigma is None else rule.sigma
     slack = rule.tolerance * (eps + rho**2 * eps ** (1 - 2 / rule.order)) if eps else math.inf
     budget = allowance(eps, samples, rule.tail_factor)
-    kept, current, spent = np.ones_like(samples.weights, dtype=bool), white, 0.0
+    kept, current, spent = samples.every_row(), white, 0.0
 
     def verdicts(scores: Array, weights: Array) -> Mask:
         chosen = _chosen(scores, weights, min(1.0, rule.tail_factor * eps), rule.coins)
@@ -49,18 +49,20 @@ def project(
         if met := excess <= slack:
             break
         removed = current.select(verdicts, _squared_distances(current, axes) * (current.weights > 0))
-        if not removed.any():
+        if removed is None:
             break
         kept &= ~removed
         current = white.reweighted(samples.weights * kept)
         spent = samples.total - (
             current.total if vouched is None else float((samples.weights * (kept | vouched)).sum())
         )
+    if current is white:
+        return None, np.sqrt(_squared_distances(white, np.eye(samples.dim))), met
     if vouched is not None:
         kept |= vouched
         current = white.reweighted(samples.weights * kept)
         met = _excess(current.covariance, sigma, rule.directions)[0] <= slack
-    return kept, np.sqrt(_squared_distances(current, np.eye(samples.dim))), met
+    return ~kept, np.sqrt(_squared_distances(current, np.eye(samples.dim))), met
 
 
 def _whiten(samples: Samples, bound: Array) -> tuple[Samples, float]:

@@ -22,6 +22,7 @@ from wdro.losses.conditions import Conditions
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
 from wdro.losses.outer import Max
+from wdro.problem.column_order import record_order
 from wdro.problem.model import Model, flattened
 from wdro.reformulations.chance import MixedIntegerForm, lengths
 from wdro.reformulations.row_means import expectation
@@ -55,7 +56,8 @@ class ChanceConstraint(list[cp.Constraint]):
 
     def holds(self, samples: Any) -> Mask:
         """Whether all the conditions hold on each row, at the values that the variables hold."""
-        rows = Loss((), self._ball.center.dim, name="chance constraint's").lift(as_samples(samples)).values
+        table = as_samples(samples).arranged(self._ball.center.columns, "the rows")
+        rows = Loss((), self._ball.center.dim, name="chance constraint's").lift(table).values
         return np.asarray(np.all([(_margins(part, rows) >= 0).all(axis=0) for part in self._parts], axis=0))
 
     def violation_bound(self) -> float:
@@ -117,6 +119,7 @@ def chance_constraint(
     features, entries = Features(read.expression, read.z), list(range(len(read.words)))
     whole = features.checked_term(Max(np.eye(len(entries))))
     ball = ball.for_loss(Loss((), dim)) if ball.is_settled else Model(Loss((whole,), dim), ball).ball
+    record_order(read.expression.variables(), ball.center.columns)
     parts = [whole] if joint else [features.term(Max(np.eye(1)), [entry]) for entry in entries]
     result = ChanceConstraint(parts, ball, risk, bool(exact))
     for part in parts:
