@@ -63,10 +63,10 @@ def why_prices(rows: Samples) -> str | None:
         return None
     size = np.median(np.abs(values), axis=0)
     is_price = is_positive & ((size > LARGEST_RETURN) | _is_steady(values, size) | _is_persistent(values))
-    if (is_signed := ~is_positive & (size > 0)).any():
-        is_price &= size > OUT_OF_SCALE * size[is_signed].max()
-    elif 2 * is_price.sum() <= is_positive.sum():
-        is_price &= size > min(LARGEST_RETURN, OUT_OF_SCALE * np.median(size[~is_price]))
+    is_signed = ~is_positive & (size > 0)
+    if is_signed.any() or 2 * is_price.sum() <= is_positive.sum():
+        usual = size[is_signed].max() if is_signed.any() else np.median(size[~is_price])
+        is_price &= size > min(LARGEST_RETURN, OUT_OF_SCALE * usual)
     if not is_price.any():
         return None
     column = int(np.where(is_price, size, -1).argmax())

@@ -222,6 +222,14 @@ def test_an_index_with_a_name_is_no_data_either(wdro_command, save, tmp_path):
     assert load(tmp_path / "out.csv")["vintage"] == ["2001", "2002", "2003", "2004"]
 
 
+def test_pandas_reads_its_own_parquet_again(wdro_command, tmp_path):
+    table = pd.DataFrame([[1, 2], [2, 5], [3, 4]], pd.period_range("2024-01", periods=3, freq="M"))
+    table.to_parquet("t.parquet")
+    assert wdro_command("filter t.parquet -o out.parquet").code == wdro_command("filter t.parquet -o out.csv").code == 0
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet")[["0", "1"]], table.rename(columns=str))
+    assert load(tmp_path / "out.csv")[""] == ["2024-01-01", "2024-02-01", "2024-03-01"]
+
+
 def test_names_that_differ_in_case_are_not_mixed_up(wdro_command, save):
     save("t.csv", {"ab": [1, 1, 1], "AB": [5, 5, 5]})
     line = "solve newsvendor t.csv --holding 1 --backorder 2 --json --columns"

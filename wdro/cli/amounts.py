@@ -1,11 +1,12 @@
 """Read money, percentages and accountants' negative numbers. price-parser knows the currencies and reads the digits.
 
-That library finds a number in any text and drops its sign, so a cell is given to it only if nothing but a sign and
+That library finds a number in any text and drops its sign, so a cell counts only if nothing but a sign and
 one symbol stand around the digits.
 """
 
 from __future__ import annotations
 
+import functools
 import re
 from decimal import Decimal
 from typing import NamedTuple
@@ -27,22 +28,32 @@ class Amount(NamedTuple):
 
 def read(cell: str, mark: str) -> Amount | None:
     """The amount in a cell, given the decimal mark. The caller checks that the digits are grouped properly."""
-    cell = ACCOUNTING_ZERO.sub("0", cell)
-    if not (parts := PARTS.fullmatch(cell)) or not SIGNED.fullmatch(cell):
+    cell = ACCOUNTING_ZERO.sub("0", cell) if "-" in cell else cell
+    if not (parts := PARTS.fullmatch(cell)):
         return None
     before, digits, after = parts.groups()
-    symbols = [symbol for side in (before, after) if (symbol := re.sub(r"[\s()+-]", "", side))]
-    unit = "".join(symbols)
-    if len(symbols) > 1 or (unit != PERCENT and unit and _is_code(before, digits, unit)):
+    if (unit := _unit(before, after)) is None or _is_code(before, digits, unit):
         return None
-    from price_parser import Price  # Most files have no use for it.
+    from price_parser.parser import parse_number  # Most files have no use for the library.
 
-    price = Price.fromstring(f"{unit.strip(PERCENT)} {digits.replace('’', '')}".strip(), decimal_separator=mark)
-    known = (price.currency or "").replace(" ", "")
-    if price.amount is None or (unit not in ("", PERCENT) and not (known and unit.rstrip("$.") == known.rstrip("$."))):
+    if (value := parse_number(digits.replace("'", "").replace("’", ""), mark)) is None:
         return None
-    value = price.amount.copy_negate() if "-" in cell or "(" in cell else price.amount
+    value = value.copy_negate() if "-" in cell or "(" in cell else value
     return Amount(value.scaleb(-2) if unit == PERCENT else value, digits, unit)
+
+
+@functools.lru_cache(maxsize=2**10)
+def _unit(before: str, after: str) -> str | None:
+    """The currency or percent sign around some digits; empty if only a sign stands there, and None if anything else."""
+    symbols = [symbol for side in (before, after) if (symbol := re.sub(r"[\s()+-]", "", side))]
+    if len(symbols) > 1 or not SIGNED.fullmatch(f"{before}0{after}") or ")" in before or "(" in after:
+        return None
+    if (unit := "".join(symbols)) in ("", PERCENT):
+        return unit
+    from price_parser import Price
+
+    known = Price.fromstring(f"{unit} 1").currency
+    return unit if known and unit.rstrip("$.") == known.replace(" ", "").rstrip("$.") else None
 
 
 def _is_code(before: str, digits: str, unit: str) -> bool:

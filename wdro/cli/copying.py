@@ -79,9 +79,9 @@ def _respelled(cell: object, mark: str) -> object:
 
 def _as_numbers(column: pd.Series) -> pd.Series:
     """Numerals as numbers, unless that would lose a word, a currency, a leading zero or a digit."""
-    if not all(map(_is_float, words := column.dropna().tolist())):
+    if not all(map(_is_float, set(column.dropna().tolist()))):
         return column
-    return _whole_if_exact(pd.Series(list(map(float, words)), column.dropna().index).reindex(column.index))
+    return _whole_if_exact(column.astype(float))
 
 
 def _is_float(word: str) -> bool:

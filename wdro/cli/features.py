@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from wdro.cli import cells, remark
+from wdro.cli import cells, gaps, remark
 from wdro.cli.table import Table, title
 
 MAX_LEVELS = 100  # text with more different values is a name or a date, unless --columns asks for it
@@ -47,7 +47,7 @@ class Encoding:
         """The same columns of another file."""
         names = source.find(self.columns)
         numeric = [name for name, own in zip(names, self.columns, strict=True) if own not in self.levels]
-        return source.complete(source.columns(names, numeric)).set_axis(self.columns, axis=1)
+        return gaps.complete(source, source.columns(names, numeric)).set_axis(self.columns, axis=1)
 
     def features(self, rows: pd.DataFrame) -> pd.DataFrame:
         parts = [self._indicators(name, rows[name]) if name in self.levels else rows[[name]] for name in self.columns]

@@ -70,12 +70,14 @@ def read_parquet(path: Path) -> tuple[pd.DataFrame, list[str], Any]:
     try:
         with path.open("rb") as file:  # Given a name, Arrow would also take it for a folder or an address.
             stored = pyarrow.parquet.ParquetFile(file).read()
-        columns = [_series(column) for column in stored.columns]
+        layout = stored.schema.pandas_metadata or {}
+        kinds = {column.get("field_name"): column["numpy_type"] for column in layout.get("columns", [])}
+        columns = [_series(stored.column(at), kinds.get(name, "")) for at, name in enumerate(stored.column_names)]
     except pyarrow.ArrowException as error:
         raise ValueError(f"not a readable Parquet file ({str(error).splitlines()[0]})") from None
     table = pd.DataFrame(dict(enumerate(columns))).set_axis(stored.column_names, axis=1)
     indexes = []
-    for index in (stored.schema.pandas_metadata or {}).get("index_columns", []):
+    for index in layout.get("index_columns", []):
         if isinstance(index, str):
             indexes.append(index)
             continue
@@ -86,10 +88,13 @@ def read_parquet(path: Path) -> tuple[pd.DataFrame, list[str], Any]:
     return table.set_axis(table.index + 1), indexes, stored
 
 
-def _series(column: Any) -> pd.Series:
+def _series(column: Any, pandas_type: str = "") -> pd.Series:
     """An Arrow column with every digit and time zone. Bytes become hexadecimal text, and lists and records JSON."""
     from pyarrow import types
 
+    if pandas_type.startswith("period["):  # pandas stores a period as a count from 1970.
+        counts = column.cast("int64").fill_null(pd.NaT.value).to_numpy()
+        return pd.Series(pd.arrays.PeriodArray(counts, dtype=pd.PeriodDtype(pandas_type)).to_timestamp())
     if types.is_dictionary(kind := column.type):
         return _series(column.cast(kind.value_type))
     if types.is_time(kind):

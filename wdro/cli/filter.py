@@ -10,7 +10,7 @@ import pandas as pd
 
 import wdro
 from wdro.checks import Array, Mask, Rows
-from wdro.cli import cells, copying, dates, describe, keep, long_table, options, output, remark, table
+from wdro.cli import cells, copying, dates, describe, gaps, keep, long_table, options, output, remark, table
 
 ROWS_PER_ITEM = 20  # With fewer rows than this, an item's own outliers can hardly be told from its spread.
 
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     copying.check_room(arguments.output, source, added=2)
     calendar, vouched = dates.read(source), keep.vouched(source)
     items, used = _items(source, calendar)
-    rows = wdro.Samples(source.complete(source.numeric(besides=[*used, *calendar.besides(source)])))
+    rows = wdro.Samples(gaps.complete(source, source.numeric(besides=[*used, *calendar.besides(source)])))
     rows.dates = calendar.of(rows.index)
     if items is None:
         data = options.training(arguments, None, rows, vouched).filtered

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 import wdro
-from wdro.cli import cells, copying, dates, describe, keep, options, output, table
+from wdro.cli import cells, copying, dates, describe, gaps, keep, options, output, table
 from wdro.cli.features import Encoding, feature_columns
 
 MAX_CLASSES = 50
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = options.read(arguments)
     (target,) = source.find([arguments.target])
     numeric = [*source.numbers, *[target] * (arguments.task == "regression")]
-    rows = source.complete(source.columns([*feature_columns(source, target), target], numeric))
+    rows = gaps.complete(source, source.columns([*feature_columns(source, target), target], numeric))
     y = rows.pop(target)
     task = arguments.task or ("regression" if target in numeric and y.nunique() != 2 else "classification")
     encoding = Encoding.of(rows)

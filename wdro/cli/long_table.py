@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from wdro.cli import cells, remark
+from wdro.cli import cells, gaps, remark
 from wdro.cli.dates import Calendar
 from wdro.cli.table import Table, listed
 
@@ -107,7 +107,7 @@ def widened(source: Table, found: Layout, calendar: Calendar) -> tuple[pd.DataFr
     cure = (
         "give --absent zero" if is_absent.any(axis=None) and source.options.absent == "skip" else "delete their items"
     )
-    return source.complete(pd.DataFrame(wide).rename_axis(None), cure), first
+    return gaps.complete(source, pd.DataFrame(wide).rename_axis(None), cure), first
 
 
 def _grid(totals: pd.Series, is_absent: pd.DataFrame, rule: str | None) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import argparse
 import inspect
 
 import wdro
-from wdro.cli import dates, keep, long_table, model_options, options, remark
+from wdro.cli import dates, gaps, keep, long_table, model_options, options, remark
 from wdro.cli.table import Table
 from wdro.models import _prices
 from wdro.studies.methods import Model
@@ -23,7 +23,7 @@ def filtered(source: Table, model: Model, *, in_time: bool = False) -> wdro.Filt
         table, periods = long_table.widened(source, found, calendar)
         vouched = None if vouched is None else vouched.groupby(periods).any()
     else:
-        table = source.complete(source.numeric(besides=calendar.besides(source)))
+        table = gaps.complete(source, source.numeric(besides=calendar.besides(source)))
     rows = wdro.Samples(table)
     rows.dates = calendar.of(table.index)
     if in_time and rows.dates is not None and rows.dates.hasnans:

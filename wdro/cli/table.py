@@ -18,6 +18,7 @@ MARKS = {"point": ".", "comma": ","}
 LABEL = re.compile(r"(?i:date|(.*[\W_])?id)|.*[a-z]I[dD]")  # These names label the rows, even above numbers.
 COUNTERS = ("index", "level_0", "rownames")  # as pandas and R name a column of row numbers
 NOTE, MOST_NOTES = re.compile(r"[^\d#+-]{3}"), 5  # A note starts unlike a number, a date or an error.
+NO_DIGITS = str.maketrans("", "", "0123456789")
 COMPACT_DAYS = (1900_01_01, 2099_12_31)
 
 
@@ -113,18 +114,6 @@ class Table:
         """Some columns, as numbers or else as text, with NaN for an empty cell."""
         return pd.DataFrame({name: self._numbers(name) if name in numeric else self._text(name) for name in names})
 
-    def complete(self, table: pd.DataFrame, cure: str | None = None) -> pd.DataFrame:
-        """The rows without an empty cell, unless they are a small remnant, which stands for the others too poorly."""
-        gaps = table.isna()
-        if not len(rows := table.index[gaps.any(axis=1)]):
-            return table
-        if (left := len(table) - len(rows)) < max(1, min(len(table) / 2, self.options.min_rows or len(table))):
-            raise ValueError(f"{self.path}: {_remnant(gaps, cure)}")
-        places = listed(f"{row} ({gaps.loc[row].idxmax()})" for row in rows[:9])
-        count = f"{len(rows):,} of {left + len(rows):,} rows"
-        remark(f"{self.path.name}: left out {count} for empty cells: data row {places}")
-        return table.drop(index=rows)
-
     def row_names(self, rows: pd.Index) -> list[str]:
         """What the first column of text, dates or labels calls some rows."""
         names = [name for name in self.raw.columns if name not in self.numbers or name in self.labels]
@@ -172,11 +161,13 @@ class Table:
 
     def _require_one_unit(self, name: str) -> None:
         """Refuse two currencies in a column, and a bare numeral among percentages, where 5 may mean 5% or 500%."""
-        if (column := self.raw[name]).dtype.kind != "O" or cells.are_plain(column):
+        if name not in self.numbers or (column := self.raw[name]).dtype.kind != "O" or cells.are_plain(column):
             return
+        column = column[self.numbers[name].fillna(0) != 0]
+        forms = pd.Series([cell.translate(NO_DIGITS) if isinstance(cell, str) else None for cell in column.tolist()])
         first: dict[str, int] = {}
-        for row, cell in zip(column.index, column.tolist(), strict=True):
-            if isinstance(cell, str) and (found := cells.amount(cell, self.mark)) and found.value:
+        for row in column.index[forms.dropna().drop_duplicates().index]:
+            if found := cells.amount(column[row], self.mark):
                 first.setdefault(found.unit, row)
         rows = [row for unit, row in first.items() if unit or amounts.PERCENT in first]
         if len(rows) > 1:
@@ -224,22 +215,6 @@ def spells_days(values: pd.Series) -> bool:
 
 def _counts_rows(name: str, values: pd.Series) -> bool:
     return name in COUNTERS and values.is_unique and bool((values % 1 == 0).all()) and values.min() < len(values)
-
-
-def _remnant(gaps: pd.DataFrame, cure: str | None) -> str:
-    """Name the emptiest columns, as many as must go for half of the rows to be complete."""
-    counts = gaps.sum().sort_values(ascending=False, kind="stable")
-    spoiled = np.logical_or.accumulate(gaps[counts.index[::-1]].to_numpy(), axis=1).sum(axis=0)[::-1]
-    faulty = counts[: max(1, (2 * spoiled > len(gaps)).sum())]
-    left = len(gaps) - spoiled[0]
-    fact = f"only {left:,} of {len(gaps):,} rows have no empty cell" if left else "every row has an empty cell"
-    cures = ["fill them in", cure] if cure else ["fill them in"]
-    if not cure and len(faulty) < len(counts):
-        ignore = " ".join(map(repr, faulty.index))
-        cures.append(f"give --ignore {ignore} to use {len(gaps) - spoiled[len(faulty)]:,} rows")
-    cures += [f"give --min-rows {left} to answer from so few"] * bool(left)
-    columns = listed(f"{name!r} ({count:,} empty)" for name, count in faulty.items())
-    return f"{fact}, because of {columns}; {', or '.join(cures)}"
 
 
 def _is_numeric(column: pd.Series, values: np.ndarray) -> bool:

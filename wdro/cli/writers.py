@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import json
 import math
 import re
 from decimal import Decimal
@@ -45,6 +46,8 @@ def write_parquet(table: pd.DataFrame, path: Path, stored: Any = None) -> None:
         array = pyarrow.array(column, from_pandas=True)
         stored = pyarrow.table({name: array}) if stored is None else stored.append_column(name, array)
     notes = (stored.schema.metadata or {}) | {b"wdro_format_version": str(FORMAT_VERSION)}
+    if layout := stored.schema.pandas_metadata:  # pandas would take the added names for numbers, if the others were.
+        notes[b"pandas"] = json.dumps(layout | {"column_indexes": []})
     with path.open("wb") as file:
         pyarrow.parquet.write_table(stored.replace_schema_metadata(notes), file)
 
