@@ -3,12 +3,14 @@ import os
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import wdro
 from wdro import studies
@@ -21,17 +23,55 @@ MORTAL = """
 import os, signal, wdro
 
 def mortal(demand, radius=None):
-    with open("calls", "a") as calls:
-        calls.write(".")
-    if os.path.getsize("calls") == int(os.environ.get("LAST_CALL", 0)):
-        os.kill(os.getpid(), signal.SIGKILL)
-    return wdro.models.newsvendor(demand, radius, holding=1, backorder=6)
+    problem = wdro.models.newsvendor(demand, radius, holding=1, backorder=6)
+    solve = problem.solve
+
+    def counted():
+        with open("calls", "a") as calls:
+            calls.write(".")
+        if os.path.getsize("calls") == int(os.environ.get("LAST_CALL", 0)):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return solve()
+
+    problem.solve = counted
+    return problem
 """
 
 
 def test_processes_give_the_same_table_as_a_series():
     serial, parallel = (studies.trials(NEWSVENDOR, DEMAND, n_jobs=jobs, **DESIGN) for jobs in (1, 2))
     pd.testing.assert_frame_equal(parallel, serial, check_exact=True)
+
+
+def test_threads_that_overlap_restore_the_thread_count_of_blas():
+    first_is_in, second_is_in, first_is_out, seen = threading.Event(), threading.Event(), threading.Event(), []
+
+    def blas():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    def model(data, radius=None):  # The first cell to enter is the first to leave.
+        if threading.current_thread() is first:
+            first_is_in.set()
+            second_is_in.wait(30)
+        else:
+            second_is_in.set()
+            first_is_out.wait(30)
+        seen.append(blas())
+        return NEWSVENDOR(data, radius)
+
+    study = functools.partial(studies.trials, model, DEMAND, methods="wdro", splits="holdout")
+    first = threading.Thread(target=lambda: (study(), first_is_out.set()))
+    studies.trials(NEWSVENDOR, DEMAND, splits="holdout")  # This loads every BLAS that will be used.
+    with threadpool_limits(2, "blas"):
+        before = blas()
+        first.start()
+        first_is_in.wait(30)
+        study()
+        first.join()
+        assert (seen, blas()) == ([{1}, {1}], before)
+        with joblib.parallel_config("threading"):
+            studies.trials(NEWSVENDOR, DEMAND, n_jobs=3, **DESIGN)
+        assert blas() == before
 
 
 def test_a_dask_cluster_gives_the_same_table_as_a_series():

@@ -24,8 +24,42 @@ SLIGHT = 2**17  # multiplications
 WIDE = 150  # columns from which BLAS's own threads speed up the work on a table
 MOST_THREADS = 8  # more would only queue for the interpreter
 
-_borrowing = threading.Lock()  # BLAS's limit is the whole process's, so only one caller at a time may change it
 _borrowed = ContextVar("borrowed", default=1)
+
+
+class _BlasLimit:
+    """BLAS's thread count is the whole process's, so it is restored only when the last of its holders has left."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._counts = threading.Lock(), 0, list[tuple[Any, int]]()
+
+    @contextmanager
+    def held(self) -> Iterator[int]:
+        """Keep BLAS to one thread, and yield the number that this took from it."""
+        with self._lock:
+            libraries = _libraries("blas", len(sys.modules)).lib_controllers
+            taken = [(library, count) for library in libraries if (count := library.num_threads or 1) > 1]
+            for library, _ in taken:
+                library.set_num_threads(1)
+            self._holders, self._counts = self._holders + 1, self._counts + taken
+        try:
+            yield max((count for _, count in taken), default=1)
+        finally:
+            with self._lock:
+                self._holders -= 1
+                while self._counts and not self._holders:
+                    library, count = self._counts.pop()
+                    library.set_num_threads(count)
+
+
+_blas_limit = _BlasLimit()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep BLAS, OpenMP and the passes to one thread. OpenMP's count belongs to the calling thread alone."""
+    with _blas_limit.held(), _libraries("openmp", len(sys.modules)).limit(limits=1):
+        yield
 
 
 @contextmanager
@@ -39,11 +73,7 @@ def borrowed_threads(work: float = math.inf) -> Iterator[None]:
         yield
         return
     with ExitStack() as undo:
-        blas = _blas(len(sys.modules))
-        threads = max((library.num_threads for library in blas.lib_controllers), default=1)
-        if threads > 1 and _borrowing.acquire(blocking=False):
-            undo.callback(_borrowing.release)
-            undo.enter_context(blas.limit(limits=1))
+        if (threads := undo.enter_context(_blas_limit.held())) > 1:
             undo.callback(_borrowed.reset, _borrowed.set(min(threads, MOST_THREADS)))
         yield
 
@@ -86,7 +116,7 @@ def stacked(function: Callable[[slice], Array], count: int, width: int) -> Array
     return whole
 
 
-@lru_cache(maxsize=1)
-def _blas(modules: int) -> Any:
-    """Looked up again after an import, which may have brought a BLAS of its own."""
-    return ThreadpoolController().select(user_api="blas")
+@lru_cache(maxsize=2)
+def _libraries(kind: str, modules: int) -> Any:
+    """Looked up again after an import, which may have brought a library of its own."""
+    return ThreadpoolController().select(user_api=kind)

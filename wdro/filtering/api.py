@@ -128,7 +128,7 @@ def w2project(
     elif targets or labels:
         raise ValueError("targets and labels are for an estimated scale; a stated scale bounds all the columns")
     else:
-        bound = _covariance_bound(scale, source)
+        bound = covariance_bound(scale, source)
         removed, scores, met = spectral.project(source, bound, contamination, perturbation, rule, vouched)
         if not met:
             allow = f"contamination={contamination:g} " + ("allows" if vouched is None else "and keep allow")
@@ -155,7 +155,8 @@ def _removed(source: Samples, verdicts: Verdicts, doubted: Mask, contamination: 
     return source.select(choose, scores, *([source.map_rows(lambda block: block[:, -1])] if labels else []))
 
 
-def _covariance_bound(scale: Any, samples: Samples) -> Array:
+def covariance_bound(scale: Any, samples: Samples) -> Array:
+    """A stated scale as a bound on the covariance, in the order of the columns."""
     bound, dim = checks.numbers(arranged_square(scale, samples.columns, "scale"), "scale"), samples.dim
     if bound.ndim < 2:
         deviations = checks.per_column(bound, dim, "scale")

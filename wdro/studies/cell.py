@@ -6,8 +6,9 @@ import contextlib
 import functools
 import math
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from wdro.checks import Mask, Rows
 from wdro.distribution import Samples
 from wdro.filtering import ContaminationWarning
 from wdro.studies.corruption import Corruption, corrupt
-from wdro.studies.methods import METHODS, Model, Training, is_ours
+from wdro.studies.methods import METHODS, Model, Radius, Training, is_ours
 
 Record = dict[str, Any]
 SCORES = (
@@ -38,6 +39,15 @@ class Design:
     keep: Mask | None
 
 
+class Entry(NamedTuple):
+    """A cell's records, with the fingerprints of its problems and of its training rows, and the rows kept, as bits."""
+
+    records: list[Record]
+    problem: str = ""
+    training: str = ""
+    kept: bytes = b""
+
+
 @dataclass(frozen=True)
 class Cell:
     method: str
@@ -45,20 +55,22 @@ class Cell:
     injected: float
     seed: int
     split: int
-    radii: tuple[float | None, ...]
+    radii: tuple[Radius, ...]
     train: Rows
     test: Rows
     scored: Mask  # among the held-out rows
 
-    def run(self, design: Design) -> list[Record]:
+    def run(self, design: Design, is_remembered: bool) -> Entry:
         """One record for each radius. A failure is a record too."""
-        training, records, solved = functools.cache(lambda: self._training(design)), [], {}
+        training, records, solved, prints = functools.cache(lambda: self._training(design)), [], {}, {}
 
-        def build(radius: float | None) -> wdro.Problem:
-            with warnings.catch_warnings(action="ignore", category=ContaminationWarning):  # a study tests that
-                return METHODS[self.method](design.model, training(), radius)
+        def build(radius: Radius) -> wdro.Problem:
+            problem = self._built(design, training(), radius)
+            if is_remembered and radius in self._deciding_radii(design):
+                prints[radius] = _fingerprint(problem)
+            return problem
 
-        if len(radii := [radius for radius in self.radii if radius is not None]) > 1 and is_ours(design.model):
+        if len(radii := self._numbers) > 1 and is_ours(design.model):
             with contextlib.suppress(Exception):  # each radius will then meet the trouble on its own
                 if not (problem := build(min(radii))).chance_constraints:
                     solved = {r: (problem, result) for r, result in zip(radii, problem.path(radii), strict=True)}
@@ -68,7 +80,35 @@ class Cell:
                 records.append(_scores(problem, result, design.rows.take(self.test), self.scored) | {"error": ""})
             except Exception as error:
                 records.append({"error": f"{type(error).__name__}: {error}"})
-        return records
+        if not all(keys := [prints.get(radius, "") for radius in self._deciding_radii(design)]):
+            return Entry(records)
+        return Entry(records, " ".join(keys), _fingerprint(*training().inputs()), training().verdicts())
+
+    def recall(self, design: Design, known: Sequence[Entry]) -> Entry | None:
+        """The stored entry whose problems are those that the model builds now, if there is one."""
+        if not known:
+            return None
+        with contextlib.suppress(Exception):  # `run` will then meet the trouble, and record it
+            training = self._training(design)
+            inputs = _fingerprint(*training.inputs())
+            if entries := [entry for entry in known if inputs and entry.training == inputs]:
+                training = replace(training, stored=entries[0].kept)
+                keys = (_fingerprint(self._built(design, training, radius)) for radius in self._deciding_radii(design))
+                return {entry.problem: entry for entry in entries}.get(" ".join(keys))
+        return None
+
+    @property
+    def _numbers(self) -> list[float]:
+        return [radius for radius in self.radii if not isinstance(radius, str | None)]
+
+    def _deciding_radii(self, design: Design) -> list[Radius]:
+        """The radii whose problems determine all the others. One of our own models needs one number only."""
+        numbers = self._numbers if is_ours(design.model) else []
+        return [radius for radius in self.radii if radius not in numbers or radius == min(numbers)]
+
+    def _built(self, design: Design, training: Training, radius: Radius) -> wdro.Problem:
+        with warnings.catch_warnings(action="ignore", category=ContaminationWarning):  # a study tests that
+            return METHODS[self.method](design.model, training, radius)
 
     def _training(self, design: Design) -> Training:
         rows, keep = design.rows.take(self.train), None if design.keep is None else design.keep[self.train]
@@ -78,6 +118,16 @@ class Cell:
             dates, rows, keep = rows.dates, Samples(dirty, rows.weights), None if keep is None else keep & ~bad
             rows.dates = dates
         return Training(design.model, rows, self.contamination, design.perturbation, design.scale, self.seed, keep)
+
+
+def _fingerprint(*items: Any) -> str:
+    """Empty if some part cannot be recognised, so that the cell is solved on every run."""
+    from wdro.studies.fingerprint import UnknownPartError, fingerprint  # It loads cvxpy.
+
+    try:
+        return fingerprint(*items)
+    except (UnknownPartError, wdro.UnsupportedError):
+        return ""
 
 
 def _scores(problem: wdro.Problem, result: wdro.Result, held_out: Samples, scored: Mask) -> Record:

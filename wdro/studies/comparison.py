@@ -69,8 +69,10 @@ def trials(
         By default all but "outlier-robust", whose program grows with the rows and the pieces of the loss.
     contamination, injected, radius, sample_size, seed : one value or a list of them
         The share of bad rows that the methods are told; the share of the training rows that `corrupt` spoils;
-        the radius, with None for the model's own; and the number of training rows, with None for all.
+        the radius, with None for the model's own and "certified" for τ; and the number of training rows, with None
+        for all.
     splits : "kfold", "holdout", "rolling" or a scikit-learn splitter
+        "rolling" and a `TimeSeriesSplit` follow the dates in a frame's index, or else the order of the rows.
     folds : int
         The number of splits. "holdout" has one, which holds out 1 / `folds` of the rows.
     corruption, shift
@@ -83,7 +85,8 @@ def trials(
     n_jobs : int, optional
         As in joblib, whose `parallel_config` also selects a Dask cluster. The results do not depend on it.
     checkpoint : path, optional
-        A file that remembers finished cells, so that the same call resumes an interrupted study.
+        A file that remembers finished cells, so that the same call resumes an interrupted study. A cell is known by
+        the problem that the model builds, so an edited model is solved again.
 
     Returns
     -------
@@ -97,13 +100,13 @@ def trials(
     samples, perturbation = as_samples(rows), checks.number(perturbation, "perturbation")
     keep = None if keep is None else samples.checked_mask(keep, "keep")
     design = Design(model, samples, resolve(corruption), checks.number(shift, "shift"), perturbation, scale, keep)
-    radii = tuple(None if each is None else checks.number(each, "radius") for each in _each(radius))
+    radii = tuple(each if each in (None, "certified") else checks.number(each, "radius") for each in _each(radius))
     shares = [checks.number(each, "injected", below=1) for each in _each(injected)]
     cells, labels = [], []
     for told, each_seed in itertools.product(_each(contamination), _each(seed)):
         told = checks.number(told, "contamination", below=0.5)
         scored = Training(model, samples, told if score_kept else 0, perturbation, scale, 0, keep).filtered.kept
-        parts = split(len(samples), splits, folds, each_seed)
+        parts = split(samples, splits, folds, each_seed)
         grid = itertools.product(shares, _each(sample_size), _each(methods), enumerate(parts))
         for share, size, method, (number, (train, test)) in grid:
             train = thinned(train, size, is_rolling(splits), [each_seed, number, 1])
@@ -111,7 +114,8 @@ def trials(
             cells.append(Cell(method, told, share, each_seed, number, own, train, test, scored[test]))
             labels += [(told, share, size, method, each, each_seed, number) for each in own]
     records = itertools.chain.from_iterable(running.run(design, cells, n_jobs, checkpoint, progress))
-    settings = pd.DataFrame(labels, columns=[*SETTINGS, "seed", "split"]).astype({"radius": float})
+    settings = pd.DataFrame(labels, columns=[*SETTINGS, "seed", "split"])
+    settings = settings if "certified" in radii else settings.astype({"radius": float})
     scores = pd.DataFrame(records, columns=[*SCORES, "error"]).astype(dict.fromkeys(SCORES, float))
     return pd.concat([settings.astype({"sample_size": float}), scores], axis=1)
 

@@ -53,7 +53,7 @@ def select_radius(
         The model that built the problem, to build it anew for each split. Chance constraints need this; the
         choice is then among the radii at which they held on the held-out rows.
     **design
-        `splits`, `folds`, `seed` and `progress`, as for `trials`; with a `model`, also `n_jobs` and `checkpoint`.
+        `splits`, `folds`, `seed`, `checkpoint` and `progress`, as for `trials`; with a `model`, also `n_jobs`.
 
     Examples
     --------
@@ -66,9 +66,9 @@ def select_radius(
         raise TypeError(f"problem must be a wdro.Problem, not {problem!r}")
     if model is None and problem.chance_constraints:
         raise ValueError("a chance constraint has a ball of its own; pass the function that builds it as model=")
-    if model is None:  # the problem's own variables cannot be shared, or recognised in a later run
-        if {"n_jobs", "checkpoint"} & set(design):
-            raise ValueError("n_jobs and checkpoint need the function that builds the problem, as model=")
+    if model is None:  # the problem's own variables cannot be shared
+        if "n_jobs" in design:
+            raise ValueError("n_jobs needs the function that builds the problem, as model=")
         design["n_jobs"] = 1
     data, model = problem.ball.filtered, model or Rebuilt(problem)
     told = {"contamination": data.contamination, "perturbation": data.perturbation, "scale": data.stated_covariance}
@@ -82,7 +82,7 @@ def select_radius(
 
 
 def default_radii(problem: wdro.Problem) -> list[float]:
-    top = max(problem.ball.size, wdro.Problem(problem.loss, problem.ball.but(radius=None)).ball.size)
+    top = max(problem.ball.size, wdro.Problem(problem.loss, problem.ball.but(radius="certified")).ball.size)
     return list(dict.fromkeys(top if factor == 1 else float(f"{factor * top:.2g}") for factor in FACTORS))
 
 
