@@ -19,6 +19,9 @@ WIDEST_RANGE = {
     "infinite_bound": math.inf,
     "infinite_cost": math.inf,
 }
+HEURISTICS = "feasibility_jump", "rins", "rens", "root_reduced_cost"
+# With few integers, HiGHS searches its tree sooner than it runs its heuristics or restarts.
+TREE_ONLY = dict.fromkeys(["mip_allow_restart", *(f"mip_heuristic_run_{name}" for name in HEURISTICS)], False)
 
 
 def load(

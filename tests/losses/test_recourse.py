@@ -7,6 +7,7 @@ from scipy import optimize
 
 import wdro
 from wdro import losses
+from wdro.losses import second_stage
 from wdro.losses.polyhedra import generators
 
 
@@ -59,7 +60,15 @@ x, y = cp.Variable(name="x"), cp.Variable(nonneg=True, name="y")
         ((y, y, lambda z: []), ValueError, "no constraints"),
         ((y, y, lambda z: y - z), TypeError, "must return cvxpy constraints"),
         ((2 * y, y, lambda z: y >= z), TypeError, "variables must be"),
-        ((cp.Variable(integer=True), y, lambda z: y >= z), wdro.UnsupportedError, "is integer"),
+        ((y, y, lambda z: [y >= z, cp.FiniteSet(y, [1, 2])]), wdro.UnsupportedError, "kind FiniteSet"),
+        ((y, y, lambda z: cp.SOC(y, z)), wdro.UnsupportedError, "kind SOC"),
+        ((y, y, lambda z: cp.ExpCone(z[0], x, y)), wdro.UnsupportedError, "kind ExpCone"),
+        ((y, y, lambda z: cp.PowCone3D(y, x, z[0], 0.5)), wdro.UnsupportedError, "kind PowCone3D"),
+        ((y, y, lambda z: (y - z[0]) * np.eye(2) >> 0), wdro.UnsupportedError, "kind PSD"),
+        ((y, y, lambda z: cp.NonNeg(y - z)), wdro.UnsupportedError, "kind NonNeg"),
+        ((y, y, lambda z: y == 1j * z), wdro.UnsupportedError, "complex"),
+        ((y, cp.cumprod(cp.hstack([y, y]))[1], lambda z: y >= z), wdro.UnsupportedError, "cumprod"),
+        ((y, cp.Parameter() * y, lambda z: y >= z), wdro.UnsupportedError, "a parameter"),
     ],
 )
 def test_what_is_not_linear_recourse_is_named(arguments, error, words):
@@ -72,3 +81,63 @@ def test_a_stage_that_can_fail_has_no_certificate():
     result = wdro.Problem(loss, wdro.WassersteinBall([1, 2], 0.1, support=wdro.Box(0, 3))).solve()
     assert result.value == pytest.approx(3 + 1.6)
     assert "no solution for some rows" in result.certificate().assumptions[0]
+
+
+@pytest.fixture(params=["vertices", "simplex"])
+def either_way(request, monkeypatch):
+    if request.param == "simplex":
+        monkeypatch.setattr(second_stage, "MAX_LISTED_FEATURES", 0)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize(("size", "unit"), [(201, 1e-10), (2, 1e-20), (2, 1e16)])
+def test_no_coefficient_is_dropped(size, unit):
+    dear, cheap = cp.Variable(size, nonneg=True), cp.Variable(size, nonneg=True)
+    loss = losses.recourse([dear, cheap], cp.sum(9 * dear + 3 * unit * cheap), lambda z: dear + unit * cheap >= z[0], 1)
+    assert loss.value([[4.0]]) == pytest.approx(12 * size)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("noise", [1e-17, 1e-40, 1e-200])
+def test_rounding_error_among_the_coefficients_sets_no_scale(noise):
+    made, matrix = cp.Variable(4, nonneg=True), np.eye(4) + noise * np.outer([1, 0, 0, 0], [0, 1, -1, 1])
+    loss = losses.recourse(made, np.arange(1, 5) @ made, lambda z: matrix @ made >= z, 4)
+    assert loss.value([[4, 3, 2, 1]]) == pytest.approx(20)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("huge", [1e12, 1e16, 1e30])
+def test_huge_bounds_set_no_scale(huge):
+    made = cp.Variable(5, bounds=[0, huge])
+    cost = np.arange(1, 6) @ made
+    loss = losses.recourse(made, cost, lambda z: [cp.sum(made) >= z[0], made[0] <= 2, made[1:] <= z[1]], 2)
+    assert loss.value([[3, 5], [6.5, 1]]) == pytest.approx([4, np.inf])
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
+def test_a_constraint_on_the_first_stage_alone_holds_to_its_own_size(unit):
+    stock, rush = cp.Variable(), cp.Variable(nonneg=True)
+    loss = losses.recourse(rush, rush, lambda z: [stock + rush >= z, unit * stock <= 5 * unit], 1)
+    for stock.value, expected in [(5 + 1e-8, 2), (5.001, np.inf)]:
+        assert loss.value([7]) == pytest.approx(expected)
+
+
+SETTINGS = {"sparsity": ([0, 1], [0, 1]), "bounds": [-1, 3]}
+RANGES = {"nonneg": (0, 5), "pos": (0, 5), "nonpos": (-5, 0), "neg": (-5, 0), "bounds": (-1, 3)}
+
+
+@pytest.mark.parametrize("attribute", cp.Variable().attributes)
+def test_every_attribute_is_kept_or_named(attribute):
+    later = cp.Variable((2, 2), **{attribute: SETTINGS.get(attribute, True)})
+
+    def extreme(sign):
+        entries = cp.real(later)
+        loss = losses.recourse(later, sign * cp.sum(entries), lambda z: [entries <= z[0], -z[0] <= entries], 1)
+        return sign * loss.value([5])[0] / 4
+
+    if attribute in RANGES:
+        assert (extreme(1), extreme(-1)) == pytest.approx(RANGES[attribute])
+    else:
+        with pytest.raises(wdro.UnsupportedError, match=f"is {attribute}"):
+            extreme(1)

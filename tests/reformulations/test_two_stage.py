@@ -9,9 +9,8 @@ import pytest
 from scipy import optimize
 
 import wdro
+from tests.staged import ROUTES, Staged, take_route
 from wdro import losses
-from wdro.losses import second_stage
-from wdro.reformulations import recourse_vertices
 
 TOP = 25.0
 
@@ -55,14 +54,6 @@ class Facility:
         return cp.Problem(cp.Minimize(objective), constraints).solve(solver="HIGHS", mip_rel_gap=0)
 
 
-def take_route(monkeypatch, route):
-    if route != "vertices":
-        monkeypatch.setattr(recourse_vertices, "FEW_PAIRS", 0)
-        monkeypatch.setattr(recourse_vertices, "FEW_VERTICES", 0)
-    if route == "search":
-        monkeypatch.setattr(second_stage, "MAX_LISTED_FEATURES", 0)
-
-
 def assert_attains(model, result, ball):
     worst = result.worst_case_distribution()
     moves = np.linalg.norm((worst.samples - model.rows[worst.origins]) * ball.metric.prices, ball.metric.norm, axis=1)
@@ -71,9 +62,6 @@ def assert_attains(model, result, ball):
     assert np.bincount(worst.origins, worst.weights) == pytest.approx(ball.center.probabilities)
     costs = [model.cost(result[model.opened], z) for z in worst.samples]
     assert worst.weights @ costs == pytest.approx(result.value, rel=2e-6)
-
-
-ROUTES = ["vertices", "cuts", "search"]
 
 
 @pytest.mark.parametrize("whole", [True, False])
@@ -223,3 +211,74 @@ def test_a_second_stage_embeds_and_meets_the_outlier_robust_ball():
         embedded = cp.Problem(cp.Minimize(wdro.worst_case_expectation(staged, ball) + 2 * stock))
         expected = wdro.Problem(direct + 2 * stock, ball).solve().value
         assert embedded.solve(solver="CLARABEL") == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", [*range(22), 100, 106])
+def test_mixed_units_match_the_extensive_form(monkeypatch, seed):
+    take_route(monkeypatch, route := ROUTES[seed % 3])
+    case = Staged(seed)
+    problem, money, decision = case.build(mixed=True)
+    result, best = problem.solve(), case.extensive()
+    tolerance = 1e-6 * max(1, abs(best))
+    assert result.lower_bound / money - tolerance <= best
+    assert case.extensive(result[decision]) <= result.value / money + tolerance
+    if route != "search" or problem.loss.is_lipschitz:
+        assert result.exact
+        assert result.value / money == pytest.approx(best, abs=tolerance)
+
+
+@pytest.mark.parametrize("seed", [3, 7, 9])
+def test_the_decision_rules_bound_does_not_depend_on_units(monkeypatch, seed):
+    take_route(monkeypatch, "search")
+    case, bounds = Staged(seed), []
+    case.radius = 1.5
+    for mixed in (False, True):
+        problem, money, _ = case.build(mixed, norm=2, support="ellipsoid")
+        bounds.append(problem.solve().value / money)
+    assert bounds[1] == pytest.approx(bounds[0], rel=1e-6)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_incomplete_recourse_is_named_in_any_units(monkeypatch, route):
+    take_route(monkeypatch, route)
+    stock, sent, rushed = cp.Variable(2, bounds=[0, 4]), cp.Variable(nonneg=True), cp.Variable(bounds=[0, 1e-9])
+
+    def constraints(z):
+        return [1e12 * (stock[0] + sent) >= z[0], (1e-9 * stock[1] + rushed >= z[1]).set_label("small")]
+
+    loss, units = losses.recourse([sent, rushed], sent + 1e9 * rushed, constraints, 2), np.array([1e12, 1e-9])
+    ball = wdro.WassersteinBall([units], 0.1, norm=1, metric=1 / units, support=wdro.Box(0, 6 * units))
+    with pytest.raises(wdro.InfeasibleError, match=r"incomplete.*meets small together with the bounds"):
+        wdro.Problem(loss, ball).solve()
+    stock.value = [1, 1]
+    assert loss.value(units * [[3, 1.5], [3, 2.001]]) == pytest.approx([2.5, np.inf])
+
+
+@pytest.mark.parametrize("route", ROUTES[1:])
+@pytest.mark.parametrize(
+    ("rows", "radius", "order", "unit"),
+    [([1, 2], 0, 1, 1), ([2], 0, 1, 1e9), ([0, 0], 0.5, 2, 1e-7), ([5, 5], 0.5, 2, 1), ([1, 2], 0.5, np.inf, 1e9)],
+)
+def test_an_optimum_of_zero(monkeypatch, route, rows, radius, order, unit):
+    take_route(monkeypatch, route)
+    extra, rush = cp.Variable(integer=True, bounds=[0, 8]), cp.Variable(nonneg=True)
+    loss = losses.recourse(rush, unit * (extra + 3 * rush), lambda z: [5 + extra + rush >= z], 1)
+    result = wdro.Problem(loss, wdro.WassersteinBall(rows, radius, order=order, support=wdro.Box(0, 5))).solve()
+    assert result.exact
+    assert result.value == pytest.approx(0, abs=1e-9 * unit)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_parameters_may_change_between_solves(monkeypatch, route):
+    take_route(monkeypatch, route)
+    most, share, price = cp.Parameter(nonneg=True), cp.Parameter(value=0), cp.Parameter(nonneg=True)
+    ball = wdro.WassersteinBall([3.0, 6, 8], 0.5, support=wdro.Box(0, 10))
+
+    def problem(most, share, price):
+        stock, rush, lost = cp.Variable(nonneg=True), cp.Variable(bounds=[0, most]), cp.Variable(pos=True)
+        cost, supply = price * stock + 2 * rush + 9 * lost, stock + rush + lost
+        return wdro.Problem(losses.recourse([rush, lost], cost, lambda z: supply >= cp.pos(share - 3) * z, 1), ball)
+
+    reused = problem(most, share, price)
+    for most.value, share.value, price.value in [(1, 4, 1.5), (6, 5, 3), (0, 3.5, 1)]:
+        assert reused.solve().value == pytest.approx(problem(most.value, share.value, price.value).solve().value)

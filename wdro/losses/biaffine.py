@@ -108,12 +108,13 @@ class Features:
     def checked_term(self, outer: Outer) -> Term:
         """A term of all the entries, whose features are compared with the expression at random points."""
         term = self.term(outer, list(range(self._flat.size)))
-
-        def features(values: Values, rows: Array) -> Array:
-            return np.asarray(term.select(rows) @ evaluate(term.slope, values).T + evaluate(term.offset, values))
-
-        require_agreement(self._flat, self._z, features)
+        require_agreement(self._flat, self._z, lambda values, rows: features_at(term, values, rows).T)
         return term
+
+
+def features_at(term: Term, values: Values, rows: Array) -> Array:
+    """A term's features on some rows, with its variables and parameters at given values."""
+    return np.asarray(evaluate(term.slope, values) @ term.select(rows).T + evaluate(term.offset, values)[:, None])
 
 
 def _linear_part(expression: cp.Expression, z: cp.Parameter) -> cp.Expression:

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from wdro import highs
 from wdro.checks import Array, Rows
 
 MAX_BASES = 4096
 MAX_WORK = 20_000_000  # bases × inequalities × dimensions
 ZERO = 1e-10
+ROUNDING = 1e-13  # the share of a point's size that a few hundred roundings can add to an entry
 
 
 class Generators(NamedTuple):
@@ -34,12 +36,14 @@ def generators(faces: Array, limits: Array, equations: Array, levels: Array) -> 
     if found is None:
         return None
     rays = np.vstack([found.rays @ basis.T, lines.T, -lines.T])
-    return Generators(distinct(origin + found.vertices @ basis.T), distinct(rays / _sizes(rays)))
+    vertices = origin + found.vertices @ basis.T
+    vertices[np.abs(vertices) <= ROUNDING * np.abs(origin).max(initial=0)] = 0
+    return Generators(distinct(vertices), distinct(rays / _sizes(rays)))
 
 
 def distinct(points: Array) -> Array:
     """Drop the rows that repeat another up to rounding, and clear the entries that are zero up to rounding."""
-    points = np.where(np.abs(points) > 1e-13 * _sizes(points), points, 0)
+    points = np.where(np.abs(points) > ROUNDING * _sizes(points), points, 0)
     mantissas, exponents = np.frexp(points)
     return points[np.sort(np.unique(np.ldexp(mantissas.round(10), exponents), axis=0, return_index=True)[1])]
 
@@ -60,7 +64,8 @@ def _walk(faces: Array, limits: Array) -> Generators | None:
     if not dim:
         return Generators(np.zeros((1, 0)), np.zeros((0, 0)))
     nudge = np.random.default_rng(0).uniform(1, 2, len(faces))
-    start = _first_basis(faces, limits, nudge)
+    if (start := _first_basis(faces, limits, nudge)) is None:
+        return None
     nudge[start] = 0
     frontier = [tuple(sorted(start.tolist()))]
     seen, vertices, rays = set(frontier), [], []
@@ -80,11 +85,13 @@ def _walk(faces: Array, limits: Array) -> Generators | None:
     return Generators(np.vstack(vertices), np.vstack(rays))
 
 
-def _first_basis(faces: Array, limits: Array, weights: Array) -> Rows:
-    from scipy import optimize  # slow to import
-
-    found = optimize.linprog(-weights @ faces, faces, limits / finest(limits), bounds=(None, None), method="highs-ds")
-    return np.asarray(np.argsort(found.ineqlin.marginals)[: faces.shape[1]])  # generic costs leave none of these zero
+def _first_basis(faces: Array, limits: Array, weights: Array) -> Rows | None:
+    """The faces that meet where a generic direction is highest: it leaves none of their multipliers at zero."""
+    solver = highs.load(-weights @ faces, faces, (-np.inf, limits / finest(limits)), (-np.inf, np.inf), presolve="off")
+    solver.run()
+    if solver.getModelStatus().name != "kOptimal":
+        return None
+    return np.asarray(np.argsort(solver.getSolution().row_dual)[: faces.shape[1]])
 
 
 def _edges(faces: Array, limits: Array, nudge: Array, bases: Rows) -> tuple[Array, Array, Rows]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -17,12 +18,13 @@ from wdro.losses.biaffine import (
     LINEAR_ATOMS,
     PRODUCTS,
     Features,
+    features_at,
     is_biaffine,
     obstacle,
     refuse_hidden_row,
     symbolic_row,
 )
-from wdro.losses.expressions import atom_name, evaluate, reads, shaped
+from wdro.losses.expressions import Values, atom_name, evaluate, reads, shaped
 from wdro.losses.joining import joined, piecewise_linear, stacked_slopes
 from wdro.losses.loss import Loss, Term
 from wdro.losses.outer import ABSOLUTE, LINEAR, Euclidean, Huber, Max, Outer, Softplus
@@ -44,7 +46,7 @@ def trace(f: Callable[[cp.Expression], cp.Expression], dim: int) -> Loss:
         raise ValueError(f"the function must return one scalar cvxpy expression, not {got}")
     refuse_hidden_row(expression, z)
     loss = _Tracer(z).loss(expression, np.ones(expression.shape))
-    require_agreement(expression, z, lambda values, rows: loss.at(values).on_lifted(rows))
+    require_agreement(expression, z, partial(_values, loss))
     kinked = [term for term in loss.terms if term.outer is not LINEAR]
     if kinked and all(
         len(term.columns) == 1 for term in kinked
@@ -138,6 +140,11 @@ class _Tracer:
         slope, columns = stacked_slopes(branches)
         offset = cp.hstack([branch.offset for branch in branches])
         return Term(Max(weight * np.eye(offset.size)), slope, offset, columns)
+
+
+def _values(loss: Loss, values: Values, rows: Array) -> Array:
+    start = np.full(len(rows), evaluate(loss.free, values))
+    return sum((term.outer.value(features_at(term, values, rows)) for term in loss.terms), start)
 
 
 def _recognised(atom: cp.Expression) -> tuple[list[cp.Expression], Callable[[int], Outer]]:

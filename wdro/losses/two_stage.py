@@ -15,8 +15,10 @@ from wdro.checks import Array
 from wdro.errors import UnsupportedError
 from wdro.losses.biaffine import Features, obstacle
 from wdro.losses.conditions import Conditions
+from wdro.losses.equilibration import equilibrate
 from wdro.losses.expressions import evaluate, generic_values, shaped, substituted
 from wdro.losses.joining import stacked_slopes
+from wdro.losses.later_variables import LaterVariables
 from wdro.losses.loss import Loss, Term
 from wdro.losses.outer import Max, Outer
 from wdro.losses.second_stage import SecondStage
@@ -54,14 +56,15 @@ def recourse(variables: Any, cost: Any, constraints: Callable[[cp.Expression], A
     if not isinstance(cost, cp.Expression) or cost.size != 1:
         raise ValueError(f"cost must be one scalar cvxpy expression, not {cost!r}")
     prices, free = later.split(shaped(cost, 1), "the cost")
-    sizes = np.abs(coefficients).max(axis=1)
-    sizes[sizes == 0] = 1
-    matrix = sparse.csr_array(-coefficients / sizes[:, None])
-    stage = SecondStage(prices[0], matrix, read.equal, later.signed, read.equal, read.words)
-    term = Features(cp.multiply(1 / sizes, rest), read.z).checked_term(stage)
+    rows, columns = equilibrate(sparse.csr_array(coefficients), prices[0])
+    unused = ~coefficients.any(axis=1)
+    rows[unused] /= _sizes(rest, read.z)[unused]
+    matrix = sparse.csr_array(-coefficients * rows[:, None] * columns)
+    stage = SecondStage(prices[0] * columns, matrix, read.equal, later.signed, read.equal, read.words)
+    term = Features(cp.multiply(rows, rest), read.z).checked_term(stage)
     stage = replace(stage, uncertain=np.asarray(evaluate(term.slope, generic_values([term.slope])).any(axis=1)))
-    stage.solve(np.zeros((len(sizes), 1)))  # refuses a cost that falls without limit
-    loss: Loss = Loss((replace(term, outer=stage),), dim, name="two-stage") + free
+    stage.solve(np.zeros((len(rows), 1)))  # refuses a cost that falls without limit
+    loss: Loss = Loss((replace(term, outer=stage),), dim, LaterVariables(later.variables), name="two-stage") + free
     return loss
 
 
@@ -79,10 +82,11 @@ def as_one_stage(loss: Loss) -> Loss:
     if len(loss.terms) == 1:
         return loss
     stage = _side_by_side(tuple(term.outer for term in loss.terms))
-    terms = [
-        replace(t, slope=t.outer.pieces @ t.slope, offset=t.outer.pieces @ t.offset) if isinstance(t.outer, Max) else t
+    maps = [
+        t.outer.pieces if isinstance(t.outer, Max) else stage_of(t).price_unit * sparse.eye_array(t.offset.size)
         for t in loss.terms
     ]
+    terms = [replace(t, slope=m @ t.slope, offset=m @ t.offset) for t, m in zip(loss.terms, maps, strict=True)]
     slope, columns = stacked_slopes(terms)
     return replace(loss, terms=(Term(stage, slope, cp.hstack([term.offset for term in terms]), columns),))
 
@@ -114,13 +118,22 @@ def _side_by_side(outers: tuple[Outer, ...]) -> SecondStage:
 
 
 def _as_stage(outer: Outer) -> SecondStage:
+    """The same function, of features in the units of the loss."""
     if isinstance(outer, SecondStage):
-        return outer
+        return outer.scaled(1 / outer.price_unit)
     if not isinstance(outer, Max):
         raise UnsupportedError(f"only piecewise-linear terms can be added to a second stage, and one is {outer.name}")
     every = np.ones(len(outer.pieces), dtype=bool)
     matrix = sparse.csr_array(np.ones((len(every), 1)))
     return SecondStage(np.ones(1), matrix, ~every, np.zeros(1, dtype=bool), every, ("a linear piece",) * len(every))
+
+
+def _sizes(sides: cp.Expression, z: cp.Parameter) -> Array:
+    """A size for constraints that hold no second-stage variable: that of the constant, or else of the coefficients."""
+    generic = generic_values([sides])
+    zeros = {leaf.id: np.zeros(leaf.shape) for leaf in (z, *sides.variables())}
+    constants, anywhere = (np.abs(evaluate(sides, values)) for values in ({**generic, **zeros}, generic))
+    return np.where(constants > 0, constants, np.where(anywhere > 0, anywhere, 1))
 
 
 class _Later:
@@ -130,33 +143,36 @@ class _Later:
         listed: Sequence[Any] = variables if isinstance(variables, list | tuple) else [variables]
         if not listed or not all(isinstance(variable, cp.Variable) for variable in listed):
             raise TypeError(f"variables must be one cvxpy variable or a list of them, not {variables!r}")
-        self._variables = list({variable.id: variable for variable in listed}.values())
-        for variable in self._variables:
+        self.variables = list({variable.id: variable for variable in listed}.values())
+        for variable in self.variables:
             kinds = {name for name, value in variable.attributes.items() if value is not None and value is not False}
-            for kind in kinds - {"nonneg", "nonpos", "bounds"}:
+            for kind in sorted(kinds - {"nonneg", "nonpos", "pos", "neg", "bounds"}):
                 raise UnsupportedError(
-                    f"the second-stage variable {variable.name()} is {kind}; only the first stage may have more than "
-                    "bounds on its variables, such as integrality"
+                    f"the second-stage variable {variable.name()} is {kind}; it may have only a sign and bounds. "
+                    "Decide it in the first stage, or write linear constraints in place of the attribute"
                 )
-        self.signed = np.concatenate([np.full(v.size, v.is_nonneg()) for v in self._variables])
+        self.signed = np.concatenate([np.full(v.size, v.is_nonneg()) for v in self.variables])
         self._y = cp.Parameter(len(self.signed))
-        ends = np.cumsum([variable.size for variable in self._variables])
+        ends = np.cumsum([variable.size for variable in self.variables])
         self._places = {
-            v.id: shaped(self._y[end - v.size : end], *v.shape) for v, end in zip(self._variables, ends, strict=True)
+            v.id: shaped(self._y[end - v.size : end], *v.shape) for v, end in zip(self.variables, ends, strict=True)
         }
 
     def bounds(self) -> list[tuple[cp.Expression, str]]:
         """The variables' own bounds, as expressions that are at most zero. A sign needs none."""
-        found = [(shaped(v, v.size), f"the sign of {v.name()}") for v in self._variables if v.attributes["nonpos"]]
-        for variable in self._variables:
+        found = []
+        for variable in self.variables:
+            flat, words = shaped(variable, variable.size), f"the bounds of {variable.name()}"
+            if variable.attributes["nonpos"] or variable.attributes["neg"]:
+                found.append((flat, f"the sign of {variable.name()}"))
             for sign, bound in zip((-1, 1), variable.attributes["bounds"] or (), strict=False):
-                if isinstance(bound, cp.Expression):
-                    raise UnsupportedError(f"write the bounds of {variable.name()} as constraints, or as numbers")
-                limit = np.broadcast_to(bound, variable.shape).ravel()
+                if isinstance(bound, cp.Expression) and (bound.parameters() or bound.variables()):
+                    found.append((sign * shaped(variable - bound, variable.size), words))
+                    continue
+                limit = np.broadcast_to(getattr(bound, "value", bound), variable.shape).ravel()
                 needed = np.isfinite(limit) & ~((limit == 0) & (sign < 0) & variable.is_nonneg())
                 if needed.any():
-                    excess = sign * (shaped(variable, variable.size)[needed] - limit[needed])
-                    found.append((excess, f"the bounds of {variable.name()}"))
+                    found.append((sign * (flat[needed] - limit[needed]), words))
         return found
 
     def split(self, expression: cp.Expression, place: str) -> tuple[Array, cp.Expression]:
@@ -170,4 +186,4 @@ class _Later:
             )
         origin = {self._y.id: np.zeros(self._y.size)}
         require_agreement(lifted, self._y, lambda at, ys: ys @ matrix.T + evaluate(lifted, {**at, **origin}))
-        return matrix, substituted(expression, {v.id: np.zeros(v.shape) for v in self._variables})
+        return matrix, substituted(expression, {v.id: np.zeros(v.shape) for v in self.variables})

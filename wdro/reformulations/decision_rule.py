@@ -18,6 +18,7 @@ from scipy import sparse
 from wdro.ambiguity import WassersteinBall
 from wdro.errors import InfeasibleError, SolverError
 from wdro.losses import Loss
+from wdro.losses.deadline import has_passed
 from wdro.losses.expressions import shaped
 from wdro.losses.two_stage import stage_of
 from wdro.reformulations.base import Minimize, Optimum, Program
@@ -29,14 +30,14 @@ MAX_ENTRIES = 40_000  # rows × constraints × columns
 def best_rule(loss: Loss, ball: WassersteinBall, known: Optimum, minimize: Minimize) -> Optimum:
     """Lower a known bound by the best rule for its decision or, if there is no bound at all, for any decision."""
     stage = stage_of(loss.terms[0])
-    if len(ball.center) * (len(stage.words) + len(stage.cost)) * loss.dim > MAX_ENTRIES:
+    if not ball.size or len(ball.center) * (len(stage.words) + len(stage.cost)) * loss.dim > MAX_ENTRIES:
         return known
     frozen = loss.at(known.values)
     with suppress(InfeasibleError, SolverError):
         return replace(
             known, value=min(known.value, minimize(replace(_program(frozen, ball), frozen=frozen)).objective)
         )
-    if known.value == math.inf:
+    if known.value == math.inf and not has_passed(math.inf):
         with suppress(InfeasibleError, SolverError):
             solved = minimize(_program(loss, ball))
             return replace(known, values=solved.values, value=solved.objective)

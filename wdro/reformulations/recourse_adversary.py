@@ -14,6 +14,7 @@ from wdro import reformulations
 from wdro.ambiguity import Box, WassersteinBall
 from wdro.checks import Array, Rows
 from wdro.losses import Loss
+from wdro.losses.deadline import seconds_left
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
 from wdro.losses.polyhedra import distinct
@@ -27,6 +28,8 @@ from wdro.reformulations.responses import Adversary
 from wdro.reformulations.shifted_pieces import ShiftedPieces
 
 CLIMBS = 2
+LEAST_PRICE = 1e-14  # of the highest λ at order 2; the budget that is left unspent at it adds only rounding error
+SHARE_OF_SPREAD, SHARE_OF_TERMS = 1e-2, 1e-6  # a millionth of either is about what the master program can resolve
 FORCES = 5000  # rows × vertices × columns in one search on a slanted or curved support
 
 
@@ -56,6 +59,7 @@ class RecourseAdversary:
 
     def __init__(self, frozen: Loss, ball: WassersteinBall, kept: Array, minimize: Minimize) -> None:
         self._loss, self._ball, self._minimize = frozen, ball, with_decision_made(minimize, frozen)
+        self._deadline = math.inf
         (self._term,), self._still = frozen.terms, Plan.still(ball.center)
         self._stage, self._coordinates = stage_of(self._term), ball.metric.coordinates(self._term.columns)
         self.directions = ball.metric.rates(evaluate(self._term.slope, {}), self._term.columns)
@@ -64,7 +68,7 @@ class RecourseAdversary:
         self._exhaustive = not self.responds and fits_one_program(frozen, ball)
         self._pool, self._worst = kept[:0], math.inf
         if self.moves:
-            highest, steepest = self._stage.extremes(np.hstack([-self.directions, self.directions]))
+            highest, steepest = self._stage.extremes(np.hstack([-self.directions, self.directions]), self._deadline)
             self._ranges, self._pool = highest.reshape(2, -1) * [[-1], [1]], np.vstack([steepest, kept])
         self.unmoved = self._answer(self._still)
 
@@ -79,6 +83,7 @@ class RecourseAdversary:
             else:
                 pieces = on_vertices(self._loss, self._leading())
                 plan = reformulations.choose(pieces, self._ball).worst_case(pieces, self._ball, self._minimize)
+                seconds_left(self._deadline)  # a conic solve that was cut short proves nothing
             answer = self._answer(plan)
             if len(self._pool) == size or self._exhaustive:
                 break
@@ -95,11 +100,8 @@ class RecourseAdversary:
             return adversary.respond(price).cost - ball.size**2
 
         high = adversary.steepest / ball.size or 1.0
-        return (
-            1e-10 * high
-            if overspent(1e-10 * high) <= 0
-            else optimize.brentq(overspent, 1e-10 * high, high, xtol=1e-13 * high)
-        )
+        low = LEAST_PRICE * high
+        return low if overspent(low) <= 0 else optimize.brentq(overspent, low, high, xtol=10 * low)
 
     def respond(self, price: float) -> Answer:
         """Each row's most profitable move for the pool, at a price λ."""
@@ -111,25 +113,35 @@ class RecourseAdversary:
         if not self.moves:
             return self.unmoved.value
         if not self.responds:
-            return self._worst if self._exhaustive else self._by_slopes
+            return self._worst if self._exhaustive else self.by_slopes
         if (vertices := self._stage.asymptotes) is not None:
             self._pool = vertices
             return self.dual_value(self.respond(price := self.price(price)), price)
         answer = self.respond(price)
-        settled = self._by_slopes <= self.dual_value(answer, price) + tolerance
-        if settled or not splits_by_column(self._ball) or self._by_slopes == math.inf:
-            return self._by_slopes
+        settled = self.by_slopes <= self.dual_value(answer, price) + tolerance
+        if settled or not splits_by_column(self._ball) or self.by_slopes == math.inf:
+            return self.by_slopes
         used = self.directions.any(axis=0)
-        search = Separation(self._stage, self.directions[:, used], self._ranges[:, used], self._ball, price)
+        search = Separation(
+            self._stage, self.directions[:, used], self._ranges[:, used], self._ball, price, self._deadline
+        )
         rows = zip(
             self._term.features(self._still.points).T,
+            self.unmoved.losses,
             self._rooms(self._still.points)[..., used],
             answer.vertices,
             strict=True,
         )
         bounds, found = zip(*(search.best(*row, tolerance) for row in rows), strict=True)
         self._pool = distinct(np.vstack([self._pool, found]))
-        return min(self._by_slopes, float(self._still.weights @ bounds) + price * self._budget)
+        return min(self.by_slopes, float(self._still.weights @ bounds) + price * self._budget)
+
+    def last_bound(self, price: float) -> float:
+        """The best bound that needs no solver: with listed vertices and moves by column, the worst case itself."""
+        if not self.responds or (vertices := self._stage.asymptotes) is None:
+            return self.bound(price, 0.0)
+        self._pool = vertices
+        return self.worst().value
 
     def dual_value(self, answer: Answer, price: float) -> float:
         return answer.value + price * (self._budget - float(answer.plan.weights @ answer.costs))
@@ -146,24 +158,39 @@ class RecourseAdversary:
         return np.asarray(rates * ball.size / np.where(lengths > 0, lengths, np.inf))
 
     @cached_property
-    def _by_slopes(self) -> float:
+    def by_slopes(self) -> float:
         """The mean loss plus the radius times a bound on the Lipschitz constant."""
+        if not self.moves:
+            return self.unmoved.value
         steepest = np.linalg.norm(np.abs(self._ranges).max(axis=0), self._ball.metric.dual)
         return self.unmoved.value + self._ball.size * float(steepest)
+
+    @cached_property
+    def least_size(self) -> float:
+        """What a loss near zero is measured against: a share of its spread over the rows, or of its terms."""
+        stage, (features, terms) = self._stage, self._features(self._still.points)
+        sizes = stage.sizes(features, terms)[stage.priced & stage.uncertain].mean(axis=1)
+        smallest = stage.price_unit * min(sizes, default=0.0)
+        return float(SHARE_OF_SPREAD * np.median(stage.spread(features)) + SHARE_OF_TERMS * smallest)
 
     @property
     def _budget(self) -> float:
         return 0.0 if self._ball.order == math.inf else float(self._ball.size**self._ball.order)
 
     def _answer(self, plan: Plan) -> Answer:
-        features = self._term.features(plan.points)
-        vertices, feasible = self._stage.prices(features)
+        features, terms = self._features(plan.points)
+        vertices, feasible = self._stage.prices(features, self._deadline, terms)
         if not feasible.all():
             raise Shortfall(distinct(vertices[~feasible]))
         self._pool = distinct(np.vstack([self._pool, vertices]))
         lengths = np.linalg.norm(self._steps(plan), self._ball.metric.norm, axis=1) if self.moves else 0 * plan.weights
         costs = 0 * lengths if self._ball.order == math.inf else lengths**self._ball.order
         return Answer(plan, vertices, np.einsum("im,mi->i", vertices, features), costs)
+
+    def _features(self, points: Array) -> tuple[Array, Array]:
+        """The features of some points, and the size of the terms that the points add to them."""
+        term = self._term
+        return term.features(points), np.abs(evaluate(term.slope, {})) @ np.abs(term.select(points)).T
 
     def _adversary(self, vertices: Array) -> Adversary:
         term = self._term

@@ -10,7 +10,9 @@ such search, the result is a pair of bounds.
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -20,6 +22,7 @@ from wdro.ambiguity import WassersteinBall
 from wdro.checks import Array
 from wdro.errors import SolverError, UnboundedError, UnsupportedError
 from wdro.losses import Loss
+from wdro.losses.deadline import OutOfTime, has_passed, seconds_left
 from wdro.losses.expressions import evaluate, shaped
 from wdro.losses.two_stage import as_one_stage, has_second_stage, stage_of
 from wdro.reformulations.base import EXACT, Minimize, Optimum, Program, Solved, with_decision_made
@@ -74,6 +77,8 @@ class RecourseCuts(RecourseVertices):
             if loss.has_constant_slopes:
                 raise
             return super().optimize(loss, ball, minimize)  # with z times x, the mean row says too little far out
+        if has_passed(math.inf) and optimum.value < math.inf:
+            return optimum
         if (
             optimum.exact
             and optimum.price is None
@@ -81,11 +86,14 @@ class RecourseCuts(RecourseVertices):
             and all(map(is_whole, loss.variables()))
         ):
             frozen = loss.at(optimum.values)
-            return replace(optimum, price=super().optimize(frozen, ball, with_decision_made(minimize, frozen)).price)
+            with suppress(SolverError):  # the decision stands without its price
+                priced = super().optimize(frozen, ball, with_decision_made(minimize, frozen))
+                return replace(optimum, price=priced.price if priced.exact else None)
         if optimum.exact:
             return optimum
         lower = search.lower
         if (ruled := best_rule(loss, ball, optimum, minimize)).value == math.inf:
+            seconds_left(math.inf)
             raise UnsupportedError(
                 f"the optimum is at least {lower:.8g}, but no decision was found whose second stage provably has a "
                 f"solution all over the ball. {ADVICE}"
@@ -100,25 +108,63 @@ class RecourseCuts(RecourseVertices):
         return replace(search.worst.plan, exact=exact)
 
 
+class _Leader(NamedTuple):
+    """The decision against which the adversary has `found` the least."""
+
+    found: float
+    values: dict[int, Array]
+    free: float
+    adversary: RecourseAdversary
+    price: float
+
+
 class _Search:
     def __init__(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> None:
         self._loss, self._ball, self._minimize, self._master = loss, ball, minimize, _Master(loss, ball)
         stage = stage_of(loss.terms[0])
         self._kept = np.zeros((0, len(stage.words)))
-        self._rays = stage.known_rays
+        self._rays = stage.known_rays(math.inf)
+        self._tried: list[Optimum] = []  # decisions, each with a bound on its worst case
+        self._leader: _Leader | None = None
         self.lower, self.size = -math.inf, 0.0
         self.worst: Answer
 
     def run(self) -> Optimum:
+        try:
+            optimum = self._until_settled()
+        except OutOfTime:
+            return self._best_so_far()
+        except SolverError:
+            if not has_passed(math.inf):
+                raise
+            return self._best_so_far()
+        return optimum if optimum.exact or not has_passed(math.inf) else self._best_so_far()
+
+    def _until_settled(self) -> Optimum:
         for _ in range(ROUNDS):
             solved = self._solve_master()
-            self.lower = solved.objective - solved.gap
+            self.lower = max(self.lower, solved.objective - solved.gap)
             try:
                 if optimum := self._round(solved):
                     return optimum
             except Shortfall as shortfall:
                 self._rays = np.vstack([self._rays, shortfall.rays])
+            seconds_left(math.inf)
         raise SolverError(f"the decomposition did not settle in {ROUNDS} rounds; the optimum is above {self.lower:.8g}")
+
+    def _best_so_far(self) -> Optimum:
+        """The decision with the lowest bound."""
+        if leader := self._leader:
+            with suppress(OutOfTime, Shortfall):
+                self._note(leader.values, leader.free + leader.adversary.last_bound(leader.price))
+        if not self._tried:
+            raise OutOfTime
+        best = min(self._tried, key=lambda optimum: optimum.value)
+        return replace(best, gap=max(best.value - self.lower, 0.0))
+
+    def _note(self, values: dict[int, Array], upper: float) -> None:
+        if upper < math.inf:
+            self._tried.append(Optimum(values, upper, math.inf, None, exact=False))
 
     def _solve_master(self) -> Solved:
         loss, ball = self._loss, self._ball
@@ -134,6 +180,7 @@ class _Search:
         adversary = RecourseAdversary(frozen, self._ball, self._kept, self._minimize)
         free, offered = float(evaluate(frozen.free, {})), self._master.price(solved.values)
         upper, settled = math.inf, False
+        self._note(solved.values, free + adversary.by_slopes)
         while True:
             self.worst = adversary.worst()
             answers, price = [self.worst], adversary.price(offered) if adversary.responds else offered
@@ -142,8 +189,12 @@ class _Search:
                 answers.append(adversary.respond(price))
                 found = max(found, adversary.dual_value(answers[-1], price))
                 answers += [adversary.respond(offered)] if self._ball.order == 2 and offered > price / 100 else []
+            if self._leader is None or free + found < self._leader.found:
+                self._leader = _Leader(free + found, solved.values, free, adversary, price)
             self._kept = np.vstack([answer.vertices for answer in answers])
-            self.size = abs(free) + float(self.worst.plan.weights @ np.abs(self.worst.losses))
+            self.size = max(
+                abs(free) + float(self.worst.plan.weights @ np.abs(self.worst.losses)), adversary.least_size
+            )
             tolerance = TOLERANCE * self.size + solved.gap
             if free + found > solved.objective + tolerance:
                 self._master.add(answers, adversary)
@@ -151,11 +202,13 @@ class _Search:
             if settled:
                 break
             upper, settled = free + adversary.bound(price, tolerance), True
+            self._note(solved.values, upper)
             if upper <= solved.objective + 2 * tolerance:
                 break
         gap = max(upper - self.lower, 0.0)
         marginal = self._master.marginal(solved, price) if adversary.responds else None
-        return Optimum(solved.values, upper, gap, marginal, gap <= EXACT * self.size)
+        vanishes = self.size == adversary.least_size and not solved.cut_short  # then the master's accuracy is the limit
+        return Optimum(solved.values, upper, gap, marginal, gap <= EXACT * self.size + 2 * vanishes * solved.gap)
 
 
 class _Master:

@@ -18,11 +18,13 @@ from wdro.ambiguity import WassersteinBall
 from wdro.checks import Array
 from wdro.errors import InfeasibleError
 from wdro.losses import Loss
-from wdro.losses.expressions import evaluate, generic_values
+from wdro.losses.expressions import Values, evaluate, generic_values
 from wdro.losses.loss import Term
 from wdro.losses.two_stage import stage_of
 from wdro.reformulations.base import Minimize, Program
+from wdro.reformulations.pieces import glimpse
 
+SHORTFALL = 1e-6  # the share of its terms by which a constraint must fail to be blamed
 ADVICE = "Add a slack variable with a penalty to the second stage, or narrow the ball's support"
 
 
@@ -75,18 +77,25 @@ def _fault(loss: Loss, ball: WassersteinBall, rays: Array, minimize: Minimize) -
     (term,) = loss.terms
     if not len(rays):
         return None
-    shortfall = cp.Variable(len(rays), nonneg=True)
+    share = cp.Variable(len(rays), nonneg=True)
+    units = _sizes(term, ball, rays, {variable.id: np.zeros(variable.shape) for variable in loss.variables()})
+    eased = induced(term, ball, rays, cp.multiply(units, share))
     try:
-        values = minimize(Program(Loss((), loss.dim, cp.sum(shortfall)), induced(term, ball, rays, shortfall))).values
+        values = minimize(Program(Loss((), loss.dim, cp.sum(share)), eased)).values
     except InfeasibleError:
         failing = rays[_reads_row(term, rays)]
         return f"the ball reaches rows so far out that no second-stage decision meets {_named(term, failing)}"
-    values = {**generic_values([term.slope, term.offset]), **values}
-    level = np.abs(evaluate(term.slope, values)) @ np.abs(ball.center.mean[term.columns])
-    sizes = np.abs(rays) @ (level + np.abs(evaluate(term.offset, values)))
-    if not (short := values[shortfall.id] > 1e-6 * (sizes + level.max()) + 1e-12).any():
+    values = {variable.id: np.zeros(variable.shape) for variable in loss.variables()} | values
+    if not (short := units * values[share.id] > SHORTFALL * _sizes(term, ball, rays, values)).any():
         return None
     return f"for some row in the ball no second-stage decision meets {_named(term, rays[short])}"
+
+
+def _sizes(term: Term, ball: WassersteinBall, rays: Array, values: Values) -> Array:
+    """The size of the terms of each ray's constraint, at a decision."""
+    slope, rows = evaluate(term.slope, values), term.select(glimpse(ball.center))
+    features = slope @ rows.T + evaluate(term.offset, values)[:, None]
+    return np.asarray(np.abs(rays) @ stage_of(term).sizes(features, np.abs(slope) @ np.abs(rows).T).mean(axis=1))
 
 
 def _reads_row(term: Term, rays: Array) -> np.ndarray:

@@ -10,14 +10,14 @@ program bounds the row. At orders 1 and ∞ the chords are g_j itself. At order 
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
+from wdro import highs
 from wdro.ambiguity import Box, WassersteinBall
 from wdro.checks import Array
 from wdro.errors import SolverError
+from wdro.losses.deadline import OutOfTime, seconds_left
 from wdro.losses.second_stage import SecondStage
 
 MAX_NODES = 5000  # of one row's branch and bound; past them, its bound is merely valid
@@ -34,27 +34,35 @@ class Separation:
     """For one decision and one price λ. Column j of `directions` takes π to s_j, which lies within `ranges`."""
 
     def __init__(
-        self, stage: SecondStage, directions: Array, ranges: Array, ball: WassersteinBall, price: float
+        self, stage: SecondStage, directions: Array, ranges: Array, ball: WassersteinBall, price: float, deadline: float
     ) -> None:
         self._stage, self._directions, self._ranges, self._ball, self._price = stage, directions, ranges, ball, price
+        self._deadline = deadline
         lengths = np.abs(directions).max(axis=0)
         self._dual = sparse.vstack([stage.matrix.T, sparse.csr_array((directions / lengths).T)])
         self._units = stage.price_unit * lengths
 
-    def best(self, features: Array, rooms: Array, known: Array, tolerance: float) -> tuple[float, Array]:
+    def best(
+        self, features: Array, unmoved: float, rooms: Array, known: Array, tolerance: float
+    ) -> tuple[float, Array]:
         """A bound on one row's best profit, and the best vertex found, which is `known` unless one beats it.
 
-        `rooms` holds how far each coordinate can go down and up. The search ends once the bound is within
-        `tolerance` of a vertex's profit.
+        `unmoved` is the row's loss, and `rooms` holds how far each coordinate can go down and up. The bound starts
+        from each column's steepest slope. The search ends once it is within `tolerance` of a vertex's profit, or at
+        the deadline.
         """
         if self._ball.order == 1:  # λ covers the slope along any open direction
             rooms = np.where(np.isinf(rooms), 0, rooms)
+        features = features * self._stage.priced
         slopes = [*self._ranges, *np.outer(self._kinks(), np.ones(len(self._units)))]
-        bound, vertex = math.inf, known
+        bound, vertex = unmoved + float(self._gains(self._ranges, rooms).max(axis=0).sum()), known
         for _ in range(REFINEMENTS if self._ball.order == 2 else 1):
             if self._ball.order == 2:
                 slopes.append(vertex @ self._directions)
-            limit, vertex = self._solve(features, rooms, np.clip(slopes, *self._ranges))
+            try:
+                limit, vertex = self._solve(features, rooms, np.clip(slopes, *self._ranges))
+            except OutOfTime:
+                break
             bound, profits = min(bound, limit), [self._profit(pi, features, rooms) for pi in (known, vertex)]
             if profits[1] > profits[0] + tolerance:
                 return bound, vertex
@@ -79,7 +87,7 @@ class Separation:
 
     def _solve(self, features: Array, rooms: Array, slopes: Array) -> tuple[float, Array]:
         """Each s_j is its lowest value plus a share of each chord; a binary lets one start once the last is full."""
-        stage, corners = self._stage, np.sort(slopes, axis=0)
+        stage, corners, seconds = self._stage, np.sort(slopes, axis=0), seconds_left(self._deadline)
         gains, widths = self._gains(corners, rooms), np.diff(corners, axis=0) / self._units
         column, chord = np.nonzero(widths.T > 1e-9)
         rises, later = np.diff(gains, axis=0)[chord, column], np.flatnonzero(np.diff(column) == 0) + 1
@@ -95,14 +103,16 @@ class Separation:
         objective = np.concatenate([features * stage.price_unit, rises, np.zeros(len(later))])
         unit = float(np.median(np.abs(objective[objective != 0]))) / MAGNIFICATION if objective.any() else 1.0
         kind = np.repeat([0, 1, 2], [len(features), len(chord), len(later)])
-        found = optimize.milp(
-            -objective / unit,
-            integrality=kind == 2,
-            bounds=(np.append(np.where(stage.equal, -np.inf, 0), 0 * kind[kind > 0]), np.where(kind, 1, np.inf)),
-            constraints=(matrix, lower, upper),
-            options={"mip_rel_gap": 0, "node_limit": MAX_NODES},
-        )
-        if found.x is None:
-            raise SolverError(f"HiGHS failed in the search for a row's worst move: {found.message}")
-        limit = found.mip_dual_bound if len(later) else found.fun
-        return float(gains[0].sum() - unit * limit), found.x[: len(features)] * stage.price_unit
+        bounds = np.append(np.where(stage.equal, -np.inf, 0), 0 * kind[kind > 0]), np.where(kind, 1, np.inf)
+        options = {"mip_rel_gap": 0.0, "mip_max_nodes": MAX_NODES, "time_limit": seconds}
+        solver = highs.load(-objective / unit, matrix, (lower, upper), bounds, kind == 2, **options, **highs.TREE_ONLY)
+        solver.run()
+        status, solution, info = solver.getModelStatus(), solver.getSolution(), solver.getInfo()
+        if status.name == "kTimeLimit":
+            raise OutOfTime
+        if status.name not in ("kOptimal", "kSolutionLimit") or not solution.value_valid:
+            raise SolverError(
+                f"HiGHS failed in the search for a row's worst move: {solver.modelStatusToString(status)}"
+            )
+        limit = info.mip_dual_bound if len(later) else info.objective_function_value
+        return float(gains[0].sum() - unit * limit), np.array(solution.col_value[: len(features)]) * stage.price_unit

@@ -61,7 +61,8 @@ class RecourseVertices(Reformulation):
         loss, pieces, (_, rays) = _listed(loss)
         with naming_shortfalls(loss, ball, rays, minimize):
             inner = reformulations.choose(pieces, ball)
-            return inner.optimize(pieces, ball, Minimize(lambda program: minimize(_with(program, loss, ball, rays))))
+            within = replace(minimize, solve=lambda program: minimize(_with(program, loss, ball, rays)), reuse=None)
+            return inner.optimize(pieces, ball, within)
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         loss, pieces, (_, rays) = _listed(loss)
