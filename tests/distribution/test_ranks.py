@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from wdro.distribution.ranks import histogram, quantile, ranked
+from wdro.distribution.ranks import histogram, quantile
 
 RNG = np.random.default_rng(0)
 LISTS = RNG.integers(0, 30, (4, 40)).astype(float)
@@ -19,6 +19,4 @@ def test_quantiles_are_those_of_repeated_values(weights, levels):
 @WEIGHTS
 def test_weights_follow_their_values(weights):
     repeated = np.sort(LISTS.repeat(weights, axis=1))
-    for values, counts, expected in zip(*np.broadcast_arrays(*ranked(LISTS, weights)), repeated, strict=True):
-        np.testing.assert_array_equal(values.repeat(counts), expected)
     np.testing.assert_array_equal(histogram(LISTS[0], weights), np.unique(repeated[0], return_counts=True))

@@ -16,14 +16,6 @@ def are_equal(weights: Array) -> bool:
     return not np.count_nonzero(weights != weights[:1])
 
 
-def ranked(lists: Array, weights: Array) -> tuple[Array, Array]:
-    """Sort each row of `lists`, and the weights with it. Equal weights come back as one row for all."""
-    if are_equal(weights):
-        return np.sort(lists), weights[None]
-    order = lists.argsort()
-    return lists.take(order + lists.shape[1] * np.arange(len(lists))[:, None]), weights[order]
-
-
 def quantile(lists: Array, weights: Array, levels: ArrayLike) -> Array:
     """Weighted quantiles along the last axis, midway between two values where both qualify."""
     wanted = np.multiply.outer(EITHER_SIDE, levels) * weights.sum()

@@ -20,10 +20,11 @@ from wdro.filtering.constants import (
 )
 from wdro.filtering.cuts import Both, Cut, Largest, Statistic
 from wdro.filtering.discriminant import Discriminant
+from wdro.filtering.groups import Group, View
 from wdro.filtering.projection_pursuit import robust_mahalanobis
 from wdro.filtering.regression import Regression
 from wdro.filtering.scales import order_statistic
-from wdro.filtering.search import ROUNDS, Group, Search, View
+from wdro.filtering.search import ROUNDS, Search
 
 SMALL_CLASS = 1 / 8  # A class with a smaller share of the rows may be far out or widely spread as a whole.
 
@@ -43,9 +44,8 @@ def cuts_for_targets(search: Search) -> list[Statistic]:
     misfit = Cut(Largest(tuple(pilot.misfit for pilot in pilots)), 0, DEVIATIONS)
     for group in suspects:
         if not all(_levels_off(search, group, pilot) for pilot in pilots):
-            # A row that the fit predicts stays, so this cut can begin where the gap does.
-            cuts += [Both(replace(group.cut, radius=group.gap.start), misfit), *[group.cut] * group.is_gross]
-    search.active = usable & (Largest(tuple(cuts))(rows) <= 1)
+            cuts += [group.cut_where(misfit), *[group.cut] * group.is_gross]
+    search.restart(usable, cuts)
     for _ in range(ROUNDS):
         if (fitted_on != search.active).any():
             pilots, fitted_on = fit(), search.active
@@ -68,11 +68,10 @@ def cuts_for_labels(search: Search) -> list[Statistic]:
         is_harmful = bool((pilot.misfit(members) > 0).any()) and not pilot.follows_trend(members)
         return (group.is_gross or is_harmful) and not _is_a_class(rows[:, -1], group.members, group.is_clump)
 
-    # A row whose label the odds are against goes from where the gap begins.
     errors, against = list(filter(is_error, suspects)), Cut(pilot.misfit, -1, 1)
     cuts: list[Statistic] = [group.cut for group in errors]
-    cuts += [Both(replace(group.cut, radius=group.gap.start), against) for group in errors]
-    search.active = usable & (Largest(tuple(cuts))(rows) <= 1)
+    cuts += [group.cut_where(against) for group in errors]
+    search.restart(usable, cuts)
     # Classes overlap, so rows that contradict the fit are real unless they also spread twice as wide as the table.
     cut = Cut(pilot.misfit, 0, LOG_ODDS)
     members = search.active & (cut(rows) > 1)

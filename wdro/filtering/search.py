@@ -3,74 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from wdro.checks import Array, Mask
 from wdro.filtering.coherence import PLAINLY_LARGER, Comparison
-from wdro.filtering.constants import CLEAR_DROP, EVIDENCE, GROSS_GAP, OVERDRAFT, WIDE_GAP
-from wdro.filtering.cuts import Cut, Distance, Extent, Projection, Statistic, lengths
-from wdro.filtering.gap_test import LEAST_WIDTH, Gap, find_gaps, least_evidence
+from wdro.filtering.constants import CLEAR_DROP, EVIDENCE, OVERDRAFT, WIDE_GAP
+from wdro.filtering.cuts import Cut, Extent, Largest, Projection, Statistic, lengths
+from wdro.filtering.gap_test import Gap, find_gaps, least_evidence
+from wdro.filtering.groups import Group, View
 from wdro.filtering.near_duplicates import discounts
 from wdro.filtering.projection_pursuit import directions, robust_mahalanobis
 from wdro.filtering.scales import FARTHEST, Scales
 
 ROUNDS = 6  # Removing one group can uncover another, so each search is repeated this often at most.
 MANY_COLUMNS = 16  # The census's tables have no more measurements. A wider one pays Bonferroni's correction.
-
-
-class View(NamedTuple):
-    """A statistic to test for gaps, the step that rounding causes in it, and the column that it judges, if just one.
-
-    `charge` is the further evidence that a gap needs because the statistic was fitted to the rows, or is one of many.
-    `values` stands for the statistic on the sketch, if that must be corrected for the fit.
-    """
-
-    statistic: Statistic
-    step: float
-    column: int | None = None
-    charge: float = 0.0
-    values: Array | None = None
-
-    @property
-    def is_distance(self) -> bool:
-        return isinstance(self.statistic, Distance)
-
-
-@dataclass(frozen=True)
-class Group:
-    """The rows of the sketch that lie beyond a gap in a view, and how they compare with the other rows."""
-
-    view: View
-    gap: Gap
-    members: Mask
-    comparison: Comparison
-    is_clump: bool
-
-    @property
-    def cut(self) -> Cut:
-        return Cut(self.view.statistic, self.gap.centre, self.gap.radius, self.gap.side)
-
-    @property
-    def is_wide(self) -> bool:
-        return self.gap.width > WIDE_GAP
-
-    @property
-    def is_clear(self) -> bool:
-        return self.is_wide or (self.gap.drop >= CLEAR_DROP and self.gap.width > 2 * LEAST_WIDTH)
-
-    @property
-    def is_gross(self) -> bool:
-        """Whether the gap is gross, and it is plain which cells are wrong: one or two, or all of them."""
-        return self.gap.width > GROSS_GAP and (self.comparison.differing <= 1 or self.comparison.is_far)
-
-    def is_error(self) -> bool:
-        """The verdict of the features alone. A clump or a copy needs only a gap, and any other group a clear one."""
-        if not (self.is_clear or self.is_clump or self.comparison.is_copy):
-            return False
-        return self.is_clump or not self.comparison.is_explained(self.is_wide)
 
 
 class Search:
@@ -225,6 +172,10 @@ class Search:
             # Fitting a direction gains half a unit of evidence for each column, on average, by Wilks's theorem.
             views.append(View(Projection(self.columns, axis), float(lengths(axis * step)), charge=len(step) / 2))
         return views
+
+    def restart(self, usable: Mask, cuts: Sequence[Statistic]) -> None:
+        """Put back the usable rows that were set aside as suspects, apart from those that these cuts take."""
+        self.active = usable & (Largest(tuple(cuts))(self.rows) <= 1)
 
     def set_aside(self, cut: Statistic) -> list[Statistic]:
         """Apply a cut, unless it takes no row or half of them. Return it if it was applied."""
