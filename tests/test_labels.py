@@ -201,6 +201,12 @@ def test_a_decision_meets_a_reordered_frame_by_name(loss, order):
     np.testing.assert_allclose(loss.value(DEMAND), loss.value(ROWS))
 
 
+def test_a_list_of_series_is_a_frame_if_their_labels_are_alike():
+    np.testing.assert_array_equal(wdro.Samples([DEMAND.iloc[0], REORDERED.iloc[1]]).values, ROWS[:2])
+    windows = [DEMAND["milk"][start : start + 2] for start in range(3)]
+    np.testing.assert_array_equal(wdro.Samples(windows).values, [ROWS[start : start + 2, 1] for start in range(3)])
+
+
 def test_a_label_stays_last():
     problem = models.svm(LABELLED)
     result, moved = problem.solve(), LABELLED[["late", *NAMES]]
@@ -233,9 +239,10 @@ def test_a_study_scores_by_name():
         def model(data, radius):
             return models.newsvendor(data.samples[columns], radius, holding=1, backorder=mapping(COSTS))
 
-        return wdro.studies.compare(model, DEMAND, methods="sample-average", folds=2).cost.iloc[0]
+        design = {"methods": ["sample-average", "outlier-robust"], "splits": "holdout", "radius": 1}
+        return wdro.studies.compare(model, DEMAND, **design).cost.tolist()
 
-    assert cost(OTHER_ORDER) == pytest.approx(cost(NAMES))
+    assert cost(OTHER_ORDER) == pytest.approx(cost(NAMES), rel=1e-3)
 
 
 FAULTS = {

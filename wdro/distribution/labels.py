@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,14 @@ def as_pandas(values: Any) -> Any:
         entries = [np.asarray(arranged(row, first.index, "each row")) for row in entries]
         return pd.DataFrame(entries, list(values) if is_mapping else None, first.index)
     return (pd.DataFrame if entries and np.ndim(entries[0]) else pd.Series)(entries, list(values))
+
+
+def as_frame_if_alike(rows: Any) -> Any:
+    """A list of series or dicts with the same labels as a frame. Others, such as a series' windows, stay a list."""
+    if isinstance(rows, list | tuple):
+        with suppress(ValueError):
+            return as_pandas(rows)
+    return rows
 
 
 def labels_of(values: Any, axis: int = -1) -> Any:

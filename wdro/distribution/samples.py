@@ -13,7 +13,7 @@ from scipy import sparse
 
 from wdro import checks
 from wdro.checks import Array, Mask, Rows
-from wdro.distribution.labels import arranged, as_pandas, positions
+from wdro.distribution.labels import arranged, as_frame_if_alike, positions
 from wdro.distribution.passes import slices, stacked, summed
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Samples:
         return object.__new__(cls)
 
     def __init__(self, values: Any, weights: Any = None, *, copy: bool = True) -> None:
-        values = checks.unmasked(as_pandas(values) if isinstance(values, list | tuple) else values)
+        values = checks.unmasked(as_frame_if_alike(values))
         if hasattr(values, "to_frame"):
             values = values.to_frame()
         self.columns: Sequence[Hashable] | None = getattr(values, "columns", None)
@@ -163,7 +163,9 @@ class Samples:
 
     def arranged(self, columns: Any, what: str) -> Samples:
         """These rows with their columns in the order of another table's. One column matches any other one."""
-        order = positions(self.columns, columns, f"the columns of {what}", strict=self.dim > 1 or np.size(columns) > 1)
+        if columns is None:
+            return self
+        order = positions(self.columns, columns, f"the columns of {what}", strict=self.dim > 1 or len(columns) > 1)
         if order is None:
             return self
         matched = self.with_values(self.map_rows(lambda block: block[:, order]))

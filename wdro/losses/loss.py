@@ -74,6 +74,7 @@ class Loss:
     name: str = "custom"
     helpers: tuple[cp.Variable, ...] = ()  # variables of the loss's own, such as CVaR's threshold, and no decision
     columns: Labels | None = None  # the names of the columns that the terms read, once a table has given them
+    first_columns: Labels | None = None  # those of the first such table, whose order the variables follow
 
     __array_ufunc__ = None  # numpy scalars then defer to __rmul__
 
@@ -203,7 +204,7 @@ class Loss:
         """
         columns = None if columns is None else tuple(columns)
         if self.columns is None:
-            return replace(self.mapped(ordering(self.expressions(), columns)), columns=columns)
+            return replace(self.mapped(ordering(self.expressions(), columns)), columns=columns, first_columns=columns)
         if (places := positions(columns, self.columns, "the rows' columns", strict=self.dim > 1)) is None:
             return self
         if self.labelled and places[-1] != self.dim - 1:

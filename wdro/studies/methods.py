@@ -13,7 +13,7 @@ import numpy as np
 
 import wdro
 from wdro.distribution import Samples
-from wdro.distribution.labels import as_pandas, labels_of
+from wdro.distribution.labels import as_pandas, labels_of, positions
 from wdro.filtering import Filtered
 from wdro.filtering.api import covariance_bound
 
@@ -123,10 +123,11 @@ def _outlier_robust(model: Model, training: Training, radius: Radius) -> wdro.Pr
     if problem.chance_constraints:
         raise wdro.UnsupportedError("a study cannot put a chance constraint on an outlier-robust ball")
     own, size = problem.ball, problem.loss.dim - problem.loss.labelled
-    sigma, origin = math.sqrt(data.clean_covariance[:size, :size].trace()), data.distribution.mean[:size]
-    ball = wdro.OutlierRobustBall(
-        training.rows, own.size, training.contamination, sigma, origin=origin, order=own.order
-    )
+    rows = training.rows.arranged(own.center.columns, "the rows")  # The model may have put them in another order.
+    order = positions(training.rows.columns, rows.columns, "the rows")
+    read = (np.arange(rows.dim) if order is None else order)[:size]
+    sigma, origin = math.sqrt(data.clean_covariance.diagonal()[read].sum()), data.distribution.mean[read]
+    ball = wdro.OutlierRobustBall(rows, own.size, training.contamination, sigma, origin=origin, order=own.order)
     shaped = ball.but(metric=own.metric, support=own.support, flip_cost=own.flip_cost)
     return wdro.Problem(problem.loss, shaped, problem.constraints)
 
