@@ -9,6 +9,7 @@ SOLVE = f"solve {COSTS} --radius 0"
 DAYS = pd.date_range("2024-01-01", periods=41, name="date")
 WIDE = pd.DataFrame(np.random.default_rng(0).gamma(20, 1, (41, 2)) * [1, 50], DAYS, ["bread", "milk"]).round(2)
 LONG = WIDE.melt(ignore_index=False, var_name="item", value_name="units").reset_index()
+NUMBERED = LONG.assign(date=LONG["date"].dt.day_of_year).set_axis(["t", "Ware", "Menge"], axis=1)
 ORDERS = {name: np.sort(column)[36] for name, column in WIDE.items()}
 
 
@@ -47,7 +48,8 @@ def test_a_study_is_that_of_the_wide_table(wdro_command, save):
         (LONG.assign(price=2.5), "--by 'item' --columns NAME", "--by item --columns units"),
         (LONG.drop(columns="date"), "--by 'item'", "--by item"),
         (pd.concat([LONG, LONG]).assign(units=lambda table: table["units"] / 2), "--by 'item'", "--by item"),
-        (LONG.assign(date=LONG["date"].dt.day_of_year).rename(columns={"date": "t"}), "--by", "--by item --period t"),
+        (NUMBERED, "--by 'Ware'", "--by Ware"),
+        (NUMBERED.assign(sku=NUMBERED["Ware"]), "--by 'sku'", "--by sku --period t"),
     ],
 )
 def test_a_doubtful_layout_names_the_option(table, hint, option, wdro_command, save):

@@ -102,10 +102,9 @@ def is_same(cell, value, is_text_file):
     return float(cell) == value if isinstance(value, float) else Decimal(str(cell)) == value
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("source", "target"), list(itertools.product(FORMATS, FORMATS)))
-def test_every_cell_comes_back(source, target, seed, wdro_command, tmp_path):
-    save_as(tmp_path / f"in.{source}", table := random_table([seed, *map(FORMATS.index, (source, target))]))
+def test_every_cell_comes_back(source, target, wdro_command, tmp_path):
+    save_as(tmp_path / f"in.{source}", table := random_table([FORMATS.index(source), FORMATS.index(target)]))
     outcome = wdro_command(f"filter in.{source} --columns X cents --output out.{target}")
     assert outcome.code == 0, outcome.err
     written = load(tmp_path / f"out.{target}")

@@ -47,6 +47,16 @@ def test_a_bad_tick_is_filtered_as_two_returns(wdro_command, save):
     assert "data row 51, column 'B'" in wdro_command(f"{SOLVE} --prices").err
 
 
+@pytest.mark.parametrize("contamination", [0, 0.2])
+def test_rolling_splits_follow_the_dates(contamination, wdro_command, save):
+    table, costs = pd.DataFrame({"day": DAYS.strftime("%Y%m%d"), "units": np.arange(120.0)}), []
+    for rows in (table[["units"]], table[::-1], table.sample(frac=1, random_state=0)):
+        save("t.csv", rows)
+        found = wdro_command(f"{ROLLING} --methods sample-average --contamination {contamination}").json
+        costs.append(found["comparison"][0]["cost"])
+    assert costs == pytest.approx([costs[0]] * 3)
+
+
 def test_an_order_in_doubt_is_refused(wdro_command, save):
     months = pd.date_range("2000-01-01", periods=120, freq="MS")
     save("t.csv", RETURNS[1:])

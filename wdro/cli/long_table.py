@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -47,6 +48,7 @@ def layout(source: Table, calendar: Calendar) -> Layout | None:
     periods = source.find([told.period]) if told.period else [calendar.column] if calendar.column else []
     stated = source.find(told.by or [])
     periods += [name for name in names if PERIOD.fullmatch(cells.key(name)) and name not in stated]
+    periods = periods or [name for name in _crossed(source, names) if name not in stated]
     period = periods[0] if periods else None
     if stated:
         return Layout(stated, period, True)
@@ -123,6 +125,18 @@ def _require_rule_for_absent(source: Table, is_absent: pd.DataFrame) -> None:
             f"{len(is_absent):,} periods; give --absent zero if no row means 0, or --absent skip to leave such "
             "periods out, or correct the name if it is misspelled"
         )
+
+
+def _crossed(source: Table, names: list[str]) -> list[str]:
+    """Of three columns, the one whose many values each meet every one of a few words once, as periods meet items."""
+    if len(names) != 3 or all(_is_quantity(source, name) for name in names):
+        return []
+    counts = {name: source.raw[name].nunique() for name in names}
+    for period, item in itertools.permutations(names, 2):
+        is_grid = 2 <= counts[item] < counts[period] and counts[item] * counts[period] == len(source.raw)
+        if is_grid and not _is_item(period) and _pairs(source.raw[period], source.raw[item]) == len(source.raw):
+            return [period]
+    return []
 
 
 def _periods(source: Table, name: str, calendar: Calendar) -> pd.Series:

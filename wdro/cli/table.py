@@ -115,9 +115,9 @@ class Table:
         return pd.DataFrame({name: self._numbers(name) if name in numeric else self._text(name) for name in names})
 
     def row_names(self, rows: pd.Index) -> list[str]:
-        """What the first column of text, dates or labels calls some rows."""
+        """What the first column of labels, or else of text or dates, calls some rows. A numeric index says least."""
         names = [name for name in self.raw.columns if name not in self.numbers or name in self.labels]
-        names.sort(key=lambda name: name in self.contents.indexes and name in self.numbers)  # Row numbers say least.
+        names.sort(key=lambda name: (name in self.contents.indexes and name in self.numbers, name not in self.labels))
         return list(map(cells.text, self.raw[names[0]][rows])) if names else [""] * len(rows)
 
     def words(self, name: str) -> pd.Series:
