@@ -268,6 +268,7 @@ def test_an_optimum_of_zero(monkeypatch, route, rows, radius, order, unit):
     assert result.value == pytest.approx(0, abs=1e-9 * unit)
 
 
+@pytest.mark.skipif(cp.__version__.startswith("1.8."), reason="cvxpy 1.8 takes no parameter as a bound")
 @pytest.mark.parametrize("route", ROUTES)
 def test_parameters_may_change_between_solves(monkeypatch, route):
     take_route(monkeypatch, route)
