@@ -145,6 +145,10 @@ def test_no_command_answers_from_a_remnant(command, wdro_command, save):
     assert "--ignore 'new' 'late' to use 249 rows" in outcome.err
 
 
+def test_named_rows_without_values_are_gaps_and_no_footnotes(wdro_command, save):
+    assert "only 1 of 3 rows" in wdro_command("filter", save("t.csv", "shop,a\nnorth,1\nsouth,\nwest,\n")).err
+
+
 def test_the_ways_out_of_a_remnant_work(wdro_command, save):
     save("t.csv", {"a": range(250), "new": [1, 2, 3, 4, *[None] * 246]})
     assert wdro_command(f"{SOLVE} t.csv --ignore new").json["rows"] == 250

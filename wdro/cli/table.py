@@ -231,10 +231,12 @@ def _is_numeric(column: pd.Series, values: np.ndarray) -> bool:
 
 
 def _count_notes(raw: pd.DataFrame) -> int:
-    """How many of the last rows hold only words in the first column, as a source or a footnote does."""
-    for count, row in enumerate(raw[: -MOST_NOTES - 2 : -1].itertuples(index=False)):
+    """How many of the last rows hold only words, below a first column of dates or numbers, as a footnote does."""
+    if raw.shape[1] < 2 or NOTE.match(cells.text(raw.iloc[0, 0])):
+        return 0
+    for count, row in enumerate(raw[::-1][: min(MOST_NOTES, len(raw) // 2) + 1].itertuples(index=False)):
         first, *others = map(cells.text, row)
-        if not others or any(others) or not first or not NOTE.match(first):
+        if any(others) or not NOTE.match(first):
             return count
     return 0
 
