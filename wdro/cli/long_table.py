@@ -62,7 +62,7 @@ def layout(source: Table, calendar: Calendar) -> Layout | None:
         return None
     keys = [name for name in items if when is not None and _pairs(when, source.words(name)) == len(when)]
     if not keys:
-        return Layout([name for name in items if _is_item(name)] if when is None else items, period, False)
+        return Layout(items, period, False)
     key = min(keys, key=lambda name: (not _is_item(name), name in source.numbers))
     is_plain = _is_item(key) or (period == calendar.column and not _is_quantity(source, key))
     return Layout([key], period, is_plain and len(set(measures) - {key, period}) == 1)
