@@ -127,7 +127,7 @@ def regression_excess(dim, seed, size=2000, contamination=0.05):
 
     at_tau, result = solved(None)
     whole = data.error_bound(dim + 1) + transport.wasserstein(clean, second).value / 2
-    return solved(0.0)[0], at_tau, solved(whole)[0], result.certificate().excess_risk, 2 * math.sqrt(2) * whole
+    return solved(0.0)[0], at_tau, solved(whole)[0], result.certificate().lipschitz_bound, 2 * math.sqrt(2) * whole
 
 
 def dimensions():

@@ -31,7 +31,7 @@ CASES = [  # population, columns, rank, rows
 def closed_form(rows, rank):
     dim = rows.shape[1]
     loss = losses.max_affine(cp.Variable((rank, dim)), cp.Variable(rank))
-    return Error.measure(loss, wdro.WassersteinBall(rows)).tau(0.95)
+    return Error.measure(loss, wdro.WassersteinBall(rows)).terms(0.95)["sampling"]
 
 
 def seen_by_losses(rows, other, rank, rng, steps=30):

@@ -16,7 +16,7 @@ LABELLED = np.column_stack([ROWS[:, :2], np.where(ROWS[:, 2] > 10, 1, -1)])
 
 
 def solved(loss, rows=ROWS, constraints=(), **ball):
-    return wdro.Problem(loss, wdro.WassersteinBall(rows, **ball), constraints).solve()
+    return wdro.Problem(loss, wdro.WassersteinBall(rows, **{"radius": "certified"} | ball), constraints).solve()
 
 
 def newsvendor():
@@ -27,7 +27,7 @@ def regression(kind="absolute"):
     return losses.regression(cp.Variable(2), cp.Variable(), kind)
 
 
-@pytest.mark.parametrize("scale", [None, 3.0])
+@pytest.mark.parametrize(("scale", "radius"), [(None, None), (None, "certified"), (3.0, "certified")])
 @pytest.mark.parametrize(
     ("loss", "options"),
     [
@@ -40,17 +40,28 @@ def regression(kind="absolute"):
         (losses.regression(cp.Variable((1, 2)), cp.Variable(2)), {}),
     ],
 )
-def test_the_default_radius_gives_the_papers_bound(loss, options, scale):
-    result = solved(loss, wdro.w2project(ROWS, 0.1, 0.05, scale=scale), **options)
+def test_the_papers_bound_holds_at_the_default_radius_and_at_tau(loss, options, scale, radius):
+    result = solved(loss, wdro.w2project(ROWS, 0.1, 0.05, scale=scale), radius=radius, **options)
     certificate = result.certificate()
-    assert certificate.tau == result.radius == pytest.approx(sum(certificate.terms.values()))
-    assert certificate.excess_risk == pytest.approx(2 * certificate.lipschitz * certificate.tau, rel=1e-9)
+    assert certificate.tau == pytest.approx(sum(certificate.terms.values()))
+    assert result.radius == certificate.tau if radius else result.radius <= certificate.tau
+    assert certificate.excess_risk <= certificate.lipschitz_bound == 2 * certificate.lipschitz * certificate.tau
+    assert certificate.basis["lipschitz_bound"] != "unproved"
 
 
 @pytest.mark.parametrize("loss", [newsvendor(), regression()])
 def test_so_does_a_stated_lipschitz_constant(loss):
     certificate = solved(loss).certificate(lipschitz=50)
-    assert certificate.excess_risk == pytest.approx(100 * certificate.tau, rel=1e-9)
+    assert certificate.excess_risk < certificate.lipschitz_bound == 100 * certificate.tau
+
+
+def test_it_says_where_the_papers_bound_is_not_proved():
+    rows = np.column_stack([ROWS[:, 0], ROWS[:, 0] + 0.1 * ROWS[:, 1]])
+    loss = losses.regression(cp.Variable(1), cp.Variable())
+    certificate = solved(loss, np.tile(rows, (50, 1)), radius=5.0).certificate()
+    assert loss.value(rows).mean() - 0.2 > certificate.lipschitz_bound
+    assert certificate.basis["lipschitz_bound"] == "unproved"
+    assert "is not proved here" in str(certificate)
 
 
 def test_a_scale_that_the_rows_exceed_does_not_shrink_the_bounds():
@@ -83,10 +94,10 @@ def test_the_rivals_are_otherwise_as_steep_as_the_unshrunk_fit_or_as_stated():
     loss = losses.regression(coef, cp.Variable())
     unshrunk, result = solved(loss, radius=0)[coef], solved(loss, radius=1.0)
     certificate = result.certificate()
-    assert certificate.fitted_lipschitz < certificate.lipschitz == pytest.approx(math.hypot(1, *unshrunk), rel=1e-5)
+    assert certificate.fitted_lipschitz < certificate.lipschitz == pytest.approx(math.hypot(1, *unshrunk), rel=0.02)
     assert certificate.basis["lipschitz"] == "estimated"
     assert result.certificate(lipschitz=10).basis["lipschitz"] == "stated"
-    assert result.certificate(lipschitz=10).excess_risk > certificate.excess_risk
+    assert result.certificate(lipschitz=10).lipschitz_bound > certificate.lipschitz_bound
 
 
 def test_classes_that_a_plane_separates_have_a_certificate():

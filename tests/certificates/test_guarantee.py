@@ -10,12 +10,14 @@ import pytest
 import wdro
 from wdro import losses
 from wdro.ambiguity.lipschitz import steepest_move
-from wdro.certificates import Error
+from wdro.certificates import Counted, Error
+from wdro.problem.guarantee import Guarantee
 
-SIZE, MANY = 60, 1e16
+SIZE, MANY = 60, 1e12
 COUPLED = np.array([[2.0, 0.5, 0], [-1, 1, 0], [0, 0, 3]])
 BALLS = {
     "plain": {},
+    "certified": {"radius": "certified"},
     "radius 0": {"radius": 0.0},
     "wide": {"radius": 5.0},
     "norm 1": {"norm": 1},
@@ -54,7 +56,7 @@ def flattering(clean, loss, rng, count, perturbation):
     step = (clean[order[-1]] - clean[order[count]]) * [1, 1, not loss.labelled]
     rows[order[count]] += step * (perturbation * SIZE / np.linalg.norm(step))
     kept = ~np.isin(np.arange(SIZE), order[count + 1 : count + 1 + 2 * rng.integers(2)])
-    source, covariance = wdro.Samples(rows, np.full(SIZE, MANY)), wdro.Samples(clean).covariance
+    source, covariance = Counted(rows, np.full(SIZE, MANY)), wdro.Samples(clean).covariance
     return wdro.Filtered(source, kept, np.zeros(SIZE), count / SIZE, perturbation, covariance)
 
 
@@ -67,7 +69,7 @@ def test_both_bounds_hold_on_every_ball(name, shape):
     clean = population(rng, loss.labelled)
     least = wdro.Problem(loss, wdro.WassersteinBall(clean, 0), constraints).solve().value
     best, data = loss.at({}), flattering(clean, loss, rng, rng.integers(1, 7), rng.choice([0, 0.05]))
-    options = BALLS[shape] | ({"radius": 0.2} if name == "hinge" and shape in ("plain", "coupled") else {})
+    options = BALLS[shape] | ({"radius": 0.2} if name == "hinge" and shape in ("plain", "certified", "coupled") else {})
     problem = wdro.Problem(loss, wdro.WassersteinBall(data, **options), constraints)
     result, error = problem.solve(), Error.measure(loss, problem.ball)
     risk, steepness = loss.value(clean).mean(), steepest_move(best, error.metric)[0]
@@ -94,10 +96,11 @@ def test_tau_covers_every_classifier_when_labels_are_corrupted(metric, offset):
 
 
 @pytest.mark.parametrize("options", [{"norm": "inf"}, {"metric": [1, 1, 0.01]}, {"order": "inf"}])
-def test_the_excess_allows_for_all_that_a_rival_can_gain_in_the_ball(options):
-    """With the decision as its own rival, the bound must allow for the whole of its worst case over its mean."""
+def test_the_excess_allows_for_all_that_a_rival_can_gain_in_the_ball(options, monkeypatch):
+    """With the decision as its own rival, the bound from τ must allow for all of its worst case over its mean."""
+    monkeypatch.setattr(Guarantee, "_alternatives", None)
     rows, coef = population(np.random.default_rng(1), labelled=True), cp.Variable(2)
-    loss, ball = losses.hinge(coef), wdro.WassersteinBall(wdro.Samples(rows, np.full(SIZE, MANY)), 0.3, **options)
+    loss, ball = losses.hinge(coef), wdro.WassersteinBall(Counted(rows, np.full(SIZE, MANY)), 0.3, **options)
     problem = wdro.Problem(loss, ball, [coef >= 0.1])
     result = problem.solve()
     certificate = result.certificate(lipschitz=result.certificate().fitted_lipschitz)
@@ -107,7 +110,7 @@ def test_the_excess_allows_for_all_that_a_rival_can_gain_in_the_ball(options):
 
 def test_the_risk_bound_is_attained_when_the_tail_is_erased():
     clean, order = np.append(np.zeros(90), np.full(10, 7.0)), cp.Variable()
-    data = wdro.w2project(0 * clean, 0.1, scale=clean.std(), sample_weight=np.full(100, MANY))
+    data = wdro.w2project(Counted(0 * clean, np.full(100, MANY)), 0.1, scale=clean.std())
     loss = losses.newsvendor(order, holding=1, backorder=20)
     certificate = wdro.Problem(loss, wdro.WassersteinBall(data)).solve().certificate()
     assert certificate.risk_bound == pytest.approx(loss.value(clean).mean(), rel=1e-5)
@@ -128,8 +131,7 @@ def test_a_stated_scale_bounds_the_risk_of_a_squared_loss(seed):
     ball = wdro.WassersteinBall(flattering(clean, loss, rng, 6, 0.02), 0.1, order=2)
     certificate = wdro.Problem(loss, ball).solve().certificate()
     assert loss.value(clean).mean() <= certificate.risk_bound <= 3 * loss.value(clean).mean()
-    assert certificate.excess_risk == math.inf
-    assert "no bound on what another decision could save" in str(certificate)
+    assert (certificate.excess_risk, certificate.lipschitz_bound) == (certificate.risk_bound, math.inf)
 
 
 @pytest.mark.parametrize(("size", "dim"), [(5, 9), (14, 9), (50, 40)])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import wdro
+from wdro.certificates import Counted
 
 
 @pytest.mark.parametrize("scale", [None, 1.0])
@@ -19,7 +20,7 @@ def test_the_error_is_bounded_and_free_of_the_dimension(scale, distance):
 
 def test_the_bound_is_attained_when_the_tail_is_erased():
     clean = np.append(np.zeros(90), np.full(10, 7.0))
-    estimate = wdro.robust_mean(0 * clean, 0.1, scale=clean.std(), sample_weight=np.full(100, 1e16))
+    estimate = wdro.robust_mean(Counted(0 * clean, np.full(100, 1e16)), 0.1, scale=clean.std())
     assert estimate.error == pytest.approx(clean.mean() - estimate.value[0])
 
 
@@ -34,5 +35,6 @@ def test_lighter_tails_tighten_the_bound():
     assert abs(rows.mean()) < sharp < 0.6 * plain
 
 
-def test_one_row_has_no_bound():
-    assert wdro.robust_mean([[1.0, 2.0]], 0.0).error == math.inf
+@pytest.mark.parametrize("count", [1, 30])
+def test_rows_that_do_not_vary_have_no_bound(count):
+    assert wdro.robust_mean([[0.1, 2.0]] * count, 0.0).error == math.inf

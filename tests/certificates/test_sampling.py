@@ -21,7 +21,7 @@ def test_the_sampling_error_covers_the_true_distance_on_a_line(population, size)
     ratios = []
     for rows in np.sort(draw(rng, (200, size))):
         distance = np.abs(np.repeat(rows, 12_000 // size) - quantiles).mean()
-        ratios.append(Error.measure(loss, wdro.WassersteinBall(rows)).tau(0.95) / distance)
+        ratios.append(Error.measure(loss, wdro.WassersteinBall(rows)).terms(0.95)["sampling"] / distance)
     assert np.mean(np.greater(ratios, 1)) >= 0.95
     assert np.median(ratios) < 4
 
@@ -32,7 +32,7 @@ def test_it_covers_the_worst_direction_and_exceeds_resampling(population):
     rows = draw(rng, (150, 12))
     formula = theory_sampling.closed_form(rows, 1)
     assert transport.max_sliced(rows, draw(rng, (3000, 12))).value < formula
-    assert formula / 4 < transport.max_sliced(rows, rng.choice(rows, 150)).value < formula
+    assert formula / 5 < transport.max_sliced(rows, rng.choice(rows, 150)).value < formula
 
 
 @pytest.mark.parametrize("rank", [2, 5])

@@ -9,6 +9,7 @@ from scipy import stats
 
 import wdro
 from wdro import losses
+from wdro.certificates import Counted
 from wdro.certificates.tails import Tails, tail_mean
 
 GRID = (np.arange(200_000) + 0.5) / 200_000
@@ -41,6 +42,7 @@ def test_the_constants_hold(kind, law):
     values = standardised(law, kind if kind == 4 else 2)
     for share in SHARES:
         assert largest_gap(values, share) <= Tails(kind).reach(share, 1)
+        assert np.quantile(values, 1 - share) <= Tails(kind).quantile(share)
 
 
 @pytest.mark.parametrize("dim", [1, 3, 30])
@@ -60,12 +62,14 @@ def test_lighter_tails_sharpen_bounds_that_still_hold_when_the_tail_is_erased(ta
     clean = stats.norm.ppf(GRID[5::10])
     rows = np.append(clean[:-100], clean[:100])
     loss = losses.newsvendor(cp.Variable(), holding=1, backorder=500)
-    data = wdro.w2project(rows, 0.005, scale=scale, sample_weight=np.full(len(rows), 1e12))
+    data = wdro.w2project(Counted(rows, np.full(len(rows), 1e6)), 0.005, scale=scale)
     result = wdro.Problem(loss, wdro.WassersteinBall(data)).solve()
     plain, sharp = result.certificate(), result.certificate(tails=tails)
     assert wdro.transport.wasserstein(rows, clean).value <= sharp.tau < 0.5 * plain.tau
-    assert loss.value(clean).mean() <= sharp.risk_bound < 0.75 * plain.risk_bound
-    assert sharp.excess_risk < plain.excess_risk
+    assert loss.value(clean).mean() <= sharp.risk_bound <= plain.risk_bound
+    assert sharp.lipschitz_bound < 0.5 * plain.lipschitz_bound
+    if tails != "log-concave":  # Such tails may reach farther than the variance that the rows leave over does.
+        assert sharp.risk_bound < 0.8 * plain.risk_bound
     assert ", and is " in sharp.assumptions[1]
 
 

@@ -120,8 +120,11 @@ def test_problems_agree(name):
     assert found.exact
     assert found.value == pytest.approx(expected.value, rel=1e-6)
     assert found.lower_bound <= expected.value + 1e-7 * abs(expected.value)
-    for figure in ("tau", "risk_bound", "excess_risk", "mean_loss"):
-        assert getattr(found.certificate(), figure) == pytest.approx(getattr(expected.certificate(), figure), rel=2e-3)
+    drawn, whole = found.certificate(), expected.certificate()
+    assert (drawn.tau, drawn.mean_loss) == pytest.approx((whole.tau, whole.mean_loss), rel=2e-3)
+    # On Dask the sharp bounds read the subsample, so they are wider, but never wider than those from τ.
+    assert 0.99 * whole.risk_bound <= drawn.risk_bound <= drawn.mean_loss + drawn.tau * drawn.fitted_lipschitz
+    assert 0 < drawn.excess_risk <= drawn.lipschitz_bound
 
 
 def test_paths_agree():
@@ -168,7 +171,7 @@ def test_stated_tails_agree():
         for table in (DIRTY, lazy(DIRTY))
     )
     assert found.terms == pytest.approx(expected.terms, rel=5e-3)
-    assert found.risk_bound == pytest.approx(expected.risk_bound, rel=5e-3)
+    assert 0.99 * expected.risk_bound <= found.risk_bound <= found.mean_loss + found.tau * found.fitted_lipschitz
 
 
 @pytest.mark.parametrize("loss", ["absolute", "huber", "squared"])

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-import textwrap
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
-from wdro.certificates.tails import Tails
+from wdro.certificates import wording
 from wdro.display import card
-from wdro.filtering import Filtered, Removal
+from wdro.filtering import Removal
 
-Basis = Literal["proved", "stated", "estimated"]
+Basis = Literal["proved", "stated", "estimated", "unproved"]
 
 TERMS = {
     "hidden_outliers": "bad rows that may remain",
@@ -19,6 +19,16 @@ TERMS = {
     "perturbation": "small errors in all rows",
     "sampling": "sampling error",
 }
+BOUNDS = ("risk_bound", "excess_risk", "lipschitz_bound")
+
+
+@dataclass(frozen=True)
+class Chance:
+    """A chance constraint that allows the probability `risk` of failing truly fails with at most `failure_bound`."""
+
+    risk: float
+    failure_bound: float
+    basis: Basis
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,11 +38,16 @@ class Certificate:
     Attributes
     ----------
     risk_bound : float
-        A bound on the decision's true expected loss. It is at most `mean_loss` + `tau` · `fitted_lipschitz`.
+        A bound on the decision's true expected loss, if the removed rows were errors. It is at most `mean_loss` +
+        `tau` · `fitted_lipschitz`.
     excess_risk : float
-        A bound on how far that exceeds the true expected loss of any of the `rivals`. With order 1, no support
-        and the default radius it is 2 · `lipschitz` · `tau`. A pinned column, a label or a norm other than 2
-        can add to that.
+        A bound on how far that exceeds the true expected loss of any of the `rivals`, on the same condition.
+    risk_bound_if_real : float
+        The bound on the true expected loss if the removed rows were real. It is `risk_bound` if none was removed.
+    mean_loss_if_real, unfiltered_loss : float or None
+        If rows were removed, the mean loss on all the rows of this decision, and of the one made with no filter.
+    chances : tuple
+        For each chance constraint, the `risk` that it allows, a `failure_bound` on the true one, and its `basis`.
     tau : float
         How far the kept rows may be from the true distribution, as far as this loss can tell: the sum of `terms`.
     lipschitz, fitted_lipschitz : float
@@ -40,7 +55,8 @@ class Certificate:
     terms : dict
         "hidden_outliers", "lost_rows", "perturbation" and "sampling".
     basis : dict
-        For each term and for "lipschitz", whether it is "proved", "stated" by the user or "estimated".
+        For each bound, each term and "lipschitz", whether it is "proved", "stated" by the user or "estimated".
+        "lipschitz_bound" is "unproved" where it does not follow from the other bounds.
     assumptions : tuple of str
         What the bounds rest on. A bound that does not exist is infinite, and the first of these says why.
     mean_loss, radius, confidence, rank
@@ -52,9 +68,9 @@ class Certificate:
     --------
     >>> import cvxpy as cp, wdro
     >>> loss = wdro.losses.newsvendor(cp.Variable(), holding=1, backorder=3)
-    >>> certificate = wdro.Problem(loss, wdro.WassersteinBall(range(100))).solve().certificate()
-    >>> round(certificate.risk_bound), round(certificate.excess_risk / certificate.tau)
-    (69, 6)
+    >>> certificate = wdro.Problem(loss, wdro.WassersteinBall(range(1000))).solve().certificate()
+    >>> round(certificate.mean_loss), round(certificate.risk_bound), round(certificate.excess_risk)
+    (375, 448, 6)
     """
 
     excess_risk: float
@@ -70,73 +86,55 @@ class Certificate:
     radius: float
     confidence: float
     rank: int
-    removal: Removal | None = None
+    removal: Removal | None = None  # From here on, the defaults serve the certificates that version 0.1.0 pickled.
+    risk_bound_if_real: float = math.inf
+    mean_loss_if_real: float | None = None
+    unfiltered_loss: float | None = None
+    chances: tuple[Chance, ...] = ()
+
+    @property
+    def lipschitz_bound(self) -> float:
+        """2 · `lipschitz` · `tau`: the paper's bound on the excess, which holds at any radius up to τ."""
+        return math.inf if math.inf in (self.lipschitz, self.tau) else 2 * self.lipschitz * self.tau
 
     def __repr__(self) -> str:
-        return self._bounds() if self.removal is None else f"{self.removal}\n{self._bounds()}"
-
-    def _bounds(self) -> str:
-        if math.isinf(self.risk_bound):
-            return _wrapped(" ".join(["No guarantee.", *self.assumptions]))
-        risk, mean, assumptions = _figure(self.risk_bound), _figure(self.mean_loss), list(self.assumptions)
-        if math.isinf(self.excess_risk):
-            excess, margin = assumptions.pop(0), []
-        else:
-            excess, margin = f"That is at most {_figure(self.excess_risk)} more than for {self.rivals}.", self._margin()
-        lines = [
-            f"The true average cost is at most {risk}; on the kept rows it is {mean}.",
-            excess,
-            f"This holds with about {100 * self.confidence:g}% confidence, provided that:",
-            *(f"  - {assumption}" for assumption in assumptions),
-            *margin,
-        ]
-        return "\n".join(map(_wrapped, lines))
+        return wording.printed(self)
 
     def _repr_html_(self) -> str:
         facts = {"true expected cost, at most": self.risk_bound, "excess over rivals, at most": self.excess_risk}
+        if self.mean_loss_if_real is not None:
+            facts["true expected cost if the removed rows were real, at most"] = self.risk_bound_if_real
         return card("Certificate", facts | {"τ": self.tau}, repr(self))
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with None for a bound that does not exist."""
-        return {name: _plain(value) for name, value in vars(self).items()}
-
-    def _margin(self) -> list[str]:
-        price = f"{_figure(self.lipschitz)} a unit ({self.basis['lipschitz']})"
-        parts = (
-            f"  {_figure(size):>9}  {TERMS[name]} ({self.basis[name]})" for name, size in self.terms.items() if size
-        )
-        return [f"The data may be off by τ = {_figure(self.tau)}, which costs at most {price}:", *parts]
+        return {
+            name: _plain(getattr(self, name)) for name in (*(each.name for each in fields(self)), "lipschitz_bound")
+        }
 
 
-def assumptions(data: Filtered, tails: Tails | None) -> tuple[str, ...]:
-    """What the user has stated of the data, or what is taken for granted, in words."""
-    moved = f"off by at most {data.perturbation:g} on average" if data.perturbation else "exact"
-    bad = f"at most {100 * data.contamination:g}% of the rows are bad, and the others are {moved}"
-    if not data.contamination:
-        bad = f"no row is bad, and the rows are {moved}"
-    if data.is_refuted:
-        bad += f" (THE DATA SAYS OTHERWISE: {100 * data.foreign_share:.3g}% lie too far out for the stated scale)"
-    spread = "the stated scale" if data.stated_covariance is not None else "the kept rows suggest"
-    return (
-        bad,
-        f"the clean data varies no more than {spread}" + (f", and is {tails}" if tails else ""),
-        "the clean rows are independent draws from what the decision will face",
-    )
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
-
-
-def _wrapped(line: str) -> str:
-    return textwrap.fill(line, 100, subsequent_indent=" " * (2 + len(line) - len(line.lstrip())))
+def summed(certificates: Sequence[Certificate], confidence: float) -> Certificate:
+    """The certificate for the sum of several losses on the same rows. Their chances of failing add up too."""
+    additive = ["excess_risk", "risk_bound", "risk_bound_if_real", "lipschitz", "fitted_lipschitz"]
+    additive += ["mean_loss", "mean_loss_if_real", "unfiltered_loss"]
+    columns = {name: [getattr(each, name) for each in certificates] for name in additive}
+    sums: dict[str, Any] = {name: None if None in column else sum(column) for name, column in columns.items()}
+    worst = max(certificates, key=lambda each: (math.isinf(each.risk_bound), math.isinf(each.excess_risk), each.tau))
+    weakest = {
+        name: max((each.basis[name] for each in certificates), key=["proved", "estimated", "unproved"].index)
+        for name in BOUNDS
+    }
+    rivals = max((each.rivals for each in certificates), key=lambda words: words != wording.EVERY_RIVAL)
+    return replace(worst, **sums, basis=worst.basis | weakest, rivals=rivals, confidence=confidence)
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Removal):
         return value.to_dict()
+    if isinstance(value, Chance):
+        return asdict(value)
     if isinstance(value, dict):
         return {name: _plain(entry) for name, entry in value.items()}
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    return list(value) if isinstance(value, tuple) else value
+    return list(map(_plain, value)) if isinstance(value, tuple) else value

@@ -11,6 +11,7 @@ import numpy as np
 from wdro.ambiguity import WassersteinBall
 from wdro.ambiguity.metric import Metric
 from wdro.certificates.moments import Moments
+from wdro.certificates.observations import kept_observations
 from wdro.certificates.tails import Tails, tail_mean
 from wdro.certificates.terms import Spread, error_terms, hidden_part
 from wdro.checks import Array, Rows
@@ -50,14 +51,25 @@ class Error:
         separable = loss.is_separable and metric.coupling is None
         return Error(data, moments, metric, loss.rank, loss.labelled, separable, whiten, metric.coordinates(read(loss)))
 
+    @property
+    def size(self) -> float:
+        """The number of observations that the kept rows are worth."""
+        return kept_observations(self.moments.observations, self.data)
+
     def tau(self, confidence: float) -> float:
-        return sum(self.terms(confidence).values())
+        """τ as in a certificate of this confidence."""
+        return sum(self.terms(half_failing(confidence)).values())
+
+    def steps(self, spread: Spread, confidence: float, tails: Tails | None = None) -> dict[str, float]:
+        """The four terms for a function with this spread."""
+        return error_terms(self.data, self.size, spread, confidence, tails)
 
     def terms(self, confidence: float, tails: Tails | None = None) -> dict[str, float]:
         if tails is None:
-            return error_terms(self.data, self._spread, confidence)
+            return self.steps(self._spread, confidence)
         widest = self.moments.clean(lambda covariance: top_variance(self._seen(covariance), 1))
-        terms = error_terms(self.data, self._spread, confidence, tails, self._spread.clean**2 / widest if widest else 1)
+        directions = self._spread.clean**2 / widest if widest else 1
+        terms = error_terms(self.data, self.size, self._spread, confidence, tails, directions)
         if 0 < (share := hidden_part(self.data)) < 1:  # the kept rows' own tails need no statement: they can be seen
             far = tail_mean(*self.lengths(), share)
             seen = share / (1 - share) * math.hypot(self._spread.kept, far)
@@ -76,13 +88,24 @@ class Error:
 
         return self.data.distribution.law(lambda rows: rows.map_rows(length))
 
+    def centred(self, slope: Array, offset: Array, columns: Rows) -> tuple[Array, Array, Rows]:
+        """The same features as a slope, an offset and columns of the rows as `Moments` takes them."""
+        mean = self.data.distribution.mean
+        if not self.labelled:
+            return slope, offset + slope @ mean[columns], columns
+        whole = np.zeros((*slope.shape[:-1], len(mean)))
+        whole[..., columns] = slope
+        whole[..., -1] += whole[..., :-1] @ mean[:-1]
+        return whole, offset, np.arange(len(mean))
+
     @cached_property
     def _spread(self) -> Spread:
         kept = top_variance(self._seen(self.moments.kept), self.rank)
         clean = self.moments.clean(lambda covariance: top_variance(self._seen(covariance), self.rank))
         total = 0.0 if self.separable else self.moments.clean(lambda covariance: self._seen(covariance).trace())
         moved = self.data.perturbation and self.data.perturbation * self._stretch()
-        return Spread(math.sqrt(kept), math.sqrt(clean), moved, math.sqrt(self.rank * max(total, 0)))
+        total = math.sqrt(max(total, 0))
+        return Spread(math.sqrt(kept), math.sqrt(clean), moved, math.sqrt(self.rank) * total, total)
 
     def _seen(self, covariance: Array) -> Array:
         return _whitened(self._whiten, covariance)[np.ix_(self._read, self._read)]
@@ -93,6 +116,11 @@ class Error:
         if self._whiten.ndim == 1:
             return float(self._whiten[self._read[self._read < features]].max(initial=0))
         return float(np.linalg.norm(self._whiten[self._read, :features], 2)) if len(self._read) else 0.0
+
+
+def half_failing(confidence: float) -> float:
+    """A certificate gives half of its chance of failing to τ, and half to the sharp bounds."""
+    return (1 + confidence) / 2
 
 
 def read(loss: Loss) -> Rows:

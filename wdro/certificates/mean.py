@@ -10,9 +10,10 @@ import numpy as np
 
 from wdro import checks
 from wdro.ambiguity import WassersteinBall
-from wdro.certificates.certificate import assumptions
 from wdro.certificates.error import Error
+from wdro.certificates.obstacles import varying
 from wdro.certificates.tails import Tails
+from wdro.certificates.wording import assumptions
 from wdro.filtering import Filtered, w2project
 from wdro.filtering.removal import with_removal
 from wdro.losses import linear
@@ -70,7 +71,7 @@ def robust_mean(
     data = w2project(samples, contamination, perturbation, **options)
     rows, stated = data.distribution, Tails.read(tails, data)
     error = sum(Error.measure(linear(np.ones(rows.dim)), WassersteinBall(data)).terms(confidence, stated).values())
-    if rows.size < 2 and data.stated_covariance is None:
+    if data.stated_covariance is None and not varying(rows.covariance, rows.mean).any():
         error = math.inf
     value = rows.mean.copy() if rows.columns is None else _series(rows.mean, rows.columns)
     return RobustMean(value, error, assumptions(data, stated), data)

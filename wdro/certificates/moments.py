@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from wdro.certificates.observations import kept_observations, observations
 from wdro.checks import Array
 from wdro.filtering import Filtered
 from wdro.filtering.bounds import mean_error, top_variance
@@ -24,20 +25,22 @@ class Moments:
 
     kept: Array
     bounds: tuple[Array, ...]
+    observations: float  # what all the rows are worth, removed ones too
 
     @staticmethod
     def of(data: Filtered, loss: Loss) -> Moments:
         kept, stated = data.distribution.covariance, data.stated_covariance
         if not np.isfinite(kept).all():
             raise ValueError("the rows' variance overflows, so nothing can be certified; filter them with w2project")
+        count = observations(data.source)
         if stated is not None or loss.has_constant_slopes or loss.is_separable:
             bounds: tuple[Array, ...] = (data.clean_covariance,)
         else:
-            bounds = _out_of_sample(data.clean_covariance, data.distribution.size)
+            bounds = _out_of_sample(data.clean_covariance, kept_observations(count, data))
         if not loss.labelled:
-            return Moments(kept, bounds)
+            return Moments(kept, bounds, count)
         doubt = 0.0 if stated is None else min(mean_error(data, data.hidden_share), 1e50)
-        return Moments(_with_label(kept, 0.0), tuple(_with_label(bound, doubt) for bound in bounds))
+        return Moments(_with_label(kept, 0.0), tuple(_with_label(bound, doubt) for bound in bounds), count)
 
     def clean(self, size: Callable[[Array], float]) -> float:
         """The best bound on some measure of the clean covariance that grows with it."""

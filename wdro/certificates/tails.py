@@ -49,6 +49,13 @@ class Tails:
             return math.hypot(1, 2 + rarity)
         return math.hypot(1, math.exp(rarity / float(self.kind)))
 
+    def quantile(self, shares: Array) -> Array:
+        """The distances from its mean, in deviations, that a score exceeds on one side with at most these chances."""
+        rarity = -np.log(np.minimum(shares, 1))
+        if self.kind == "sub-gaussian":
+            return np.asarray(np.sqrt(2 * rarity))
+        return np.asarray(1 + rarity if self.kind == "log-concave" else np.exp(rarity / float(self.kind)))
+
 
 def tail_mean(values: Array, probabilities: Array, share: float) -> float:
     """The mean of the largest `share` of some weighted values."""

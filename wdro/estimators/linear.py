@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 
 from wdro import checks
 from wdro.ambiguity import WassersteinBall, mahalanobis
-from wdro.certificates import Certificate
+from wdro.certificates import Counted, observations, summed
 from wdro.checks import Array
 from wdro.distribution import Samples
 from wdro.distribution.passes import threads_for_table
@@ -137,7 +137,8 @@ def with_target(data: Filtered, features: Samples, target: Any) -> Filtered:
     # Merged and sorted, the rows reach the solver in the same form whether they were repeated, weighted or shuffled.
     rows, first, which = np.unique(source.dense(), axis=0, return_index=True, return_inverse=True)
     weights = np.bincount(which, source.weights) * source.size / source.weights.sum()
-    return replace(data, source=Samples(rows, weights), kept=data.kept[first], scores=data.scores[first])
+    kind = Counted if observations(source) == source.total else Samples
+    return replace(data, source=kind(rows, weights), kept=data.kept[first], scores=data.scores[first])
 
 
 class Predictors:
@@ -152,11 +153,4 @@ class Predictors:
             fits.append(np.append(fit.coef, fit.intercept))
         self.coef, self.intercept = np.array(fits)[:, :-1], np.array(fits)[:, -1]
         self.radius = np.array([each.radius for each in certificates])
-        self.certificate = _summed(certificates)
-
-
-def _summed(certificates: list[Certificate]) -> Certificate:
-    """Bounds on several losses add up, and their chances of failing do too."""
-    additive = ("excess_risk", "risk_bound", "lipschitz", "fitted_lipschitz", "mean_loss")
-    sums: dict[str, Any] = {name: sum(getattr(each, name) for each in certificates) for name in additive}
-    return replace(max(certificates, key=lambda each: each.tau), **sums, confidence=CONFIDENCE)
+        self.certificate = summed(certificates, CONFIDENCE)

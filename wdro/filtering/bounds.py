@@ -57,10 +57,10 @@ def top_variance(covariance: Array, rank: int) -> float:
 
 
 def tail_allowance(contamination: float) -> float:
-    """The factor by which a Gaussian's variance exceeds that left when this share of its tails is overwritten."""
+    """The factor by which a Gaussian's variance exceeds that left when its mean overwrites this share of its tails."""
     if contamination == 0:
         return 1.0
-    return float((1 - contamination) / special.chdtr(3, special.chdtri(1, contamination)))
+    return float(1 / special.chdtr(3, special.chdtri(1, contamination)))
 
 
 def mean_error(data: Filtered, hidden: float) -> float:

@@ -13,17 +13,19 @@ import numpy as np
 
 from wdro import checks
 from wdro.ambiguity import OutlierRobustBall, WassersteinBall
+from wdro.certificates.failures import ChanceRecord
 from wdro.checks import Array, Mask
 from wdro.distribution import as_samples
 from wdro.errors import InfeasibleError, UnsupportedError
 from wdro.losses import Loss, cvar
 from wdro.losses.biaffine import Features
 from wdro.losses.conditions import Conditions
-from wdro.losses.expressions import evaluate
+from wdro.losses.expressions import Values, evaluate
 from wdro.losses.loss import Term
 from wdro.losses.outer import Max
+from wdro.problem.chance_evidence import failures, necessary
 from wdro.problem.column_order import record_order
-from wdro.problem.model import Model, flattened
+from wdro.problem.model import CONFIDENCE, Model, flattened
 from wdro.reformulations.chance import MixedIntegerForm, lengths
 from wdro.reformulations.row_means import expectation
 from wdro.solve import Extremes
@@ -69,6 +71,31 @@ class ChanceConstraint(list[cp.Constraint]):
         if isinstance(self._ball, OutlierRobustBall):
             raise UnsupportedError("the probability of failure has no closed form on an outlier-robust ball")
         return max(_worst_probability(part, self._ball) for part in self._parts)
+
+    def failure_bound(self, confidence: float = CONFIDENCE) -> float:
+        """A certified bound on the true probability of failure, at the values that the variables hold.
+
+        It allows for the sampling error, the contamination and the perturbation, and holds at any radius. With
+        `joint=False`, it holds for each condition.
+        """
+        return self.record({}).certified(checks.share(confidence, "confidence")).failure_bound
+
+    def record(self, values: Values) -> ChanceRecord:
+        """What the rows say of a decision's failures, from which a certificate takes its bound."""
+        data = self._ball.filtered
+        moved = WassersteinBall(data, data.perturbation / (1 - data.removed_share))
+        frozen = Loss(tuple(self._parts), moved.center.dim).at(values).terms
+        pairs = zip(self._parts, frozen, strict=True)
+        return ChanceRecord(self.risk, [failures(part, _worst_probability(held, moved), data) for part, held in pairs])
+
+    def necessary(self) -> list[cp.Constraint]:
+        """Constraints that a decision meets if it truly meets this one: those of a certificate's rivals."""
+        return necessary(self._parts, self.risk, self._ball.filtered)
+
+
+def chance_of(constraint: cp.Constraint) -> ChanceConstraint | None:
+    """The chance constraint that a constraint is part of, however the lists were joined since."""
+    return getattr(constraint, "_chance", None)
 
 
 def chance_constraint(
@@ -129,6 +156,7 @@ def chance_constraint(
             result += _by_cvar(part, ball, risk)
     for constraint in result:
         constraint.set_label(f"chance constraint, {result.kind}")
+        constraint._chance = result
     return result
 
 

@@ -1,0 +1,122 @@
+"""The decisions that a certificate compares a decision with, as a conic program that needs cvxpy no longer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from wdro.ambiguity.lipschitz import independent_terms
+from wdro.ambiguity.metric import Metric
+from wdro.certificates.marginal import Lines
+from wdro.checks import Array
+from wdro.errors import UnboundedError
+from wdro.losses import Loss
+from wdro.losses.expressions import Values, evaluate
+from wdro.losses.joining import stacked_slopes
+from wdro.losses.loss import Term
+from wdro.problem.merged_means import loosened
+from wdro.solve import row_length_bounds
+from wdro.solve.backends import solve_conic
+from wdro.solve.compiling import Compiled
+from wdro.solve.conic import Cone, Conic
+from wdro.solve.scaling import Entries, reciprocal
+
+
+class FeasibleSet:
+    """The `Alternatives` of a solved problem, with integers relaxed, and centred on its decision."""
+
+    def __init__(self, loss: Loss, constraints: Sequence[cp.Constraint], values: Values) -> None:
+        parts = [(term.slope, term.offset) for term in loss.terms]
+        variables = [variable for variable in loss.variables() if variable.id in values]
+        affine = [*variables, *(each for part in parts for each in part)]
+        compiled = Compiled(loosened(loss.free), list(map(loosened, constraints)), affine)
+        conic, readings = compiled.conic, [compiled.read(*part) for part in parts]
+        origin = np.zeros(len(conic.cost))
+        for variable in variables:  # Each entry of a variable is a multiple of one entry of the program's vector.
+            entries = compiled.read(variable)[0].tocoo()
+            origin[entries.col] = np.ravel(values[variable.id])[entries.row] / entries.data
+        whole = sparse.vstack([sparse.csr_array((0, len(origin))), *(matrix for matrix, _ in readings)], format="csr")
+        self._read = np.unique(whole.indices[whole.data != 0])
+        self.jacobians, self.size = [matrix[:, self._read] for matrix, _ in readings], len(self._read)
+        self._constant = conic.objective(origin) + compiled.constant - float(evaluate(loss.free, values))
+        bound = conic.bound - conic.matrix @ origin
+        self._conic = replace(conic, cost=conic.gradient(origin), bound=bound, lattice=0 * conic.lattice)
+
+    def steps(self, matrix: Array, unit: float) -> ConicSteps:
+        conic, whole = self._conic, np.zeros((len(matrix), len(self._conic.cost)))
+        whole[:, self._read] = matrix
+        entries, anchors = Entries(conic), reciprocal(np.linalg.norm(whole, axis=0))
+        scales = entries.column_scales(anchors, unit * reciprocal(np.abs(conic.cost)), conic.bound)
+        scales[scales == 0] = 1
+        rows, basis = entries.row_scales(scales, conic.bound), sparse.diags_array(scales)
+        quadratic = None if conic.quadratic is None else basis @ conic.quadratic @ basis / unit
+        constraints = sparse.csc_array(sparse.diags_array(1 / rows) @ conic.matrix @ basis)
+        scaled = Conic(conic.cost * scales / unit, quadratic, constraints, conic.bound / rows, conic.cones, 0 * scales)
+        return ConicSteps(scaled, whole * scales, self._constant / unit)
+
+
+class ConicSteps:
+    """The `Steps` y = matrix @ u, for the points u of a conic program. They cost its objective plus `constant`."""
+
+    def __init__(self, conic: Conic, matrix: Array, constant: float) -> None:
+        self._size, self._constant = len(matrix), constant
+        self.is_unconstrained = not len(conic.bound) and conic.quadratic is None
+        if self.is_unconstrained:
+            self._prices = np.linalg.lstsq(matrix.T, conic.cost)[0]
+        ties = sparse.hstack([sparse.csr_array(matrix), -sparse.eye_array(self._size)])
+        zeros, cones = np.zeros(self._size), [Cone("zero", self._size)]
+        self._conic = conic.extended(np.append(conic.cost, zeros), ties, zeros, cones) if self._size else conic
+        self._own = slice(len(conic.cost), len(conic.cost) + self._size)
+
+    def nearest(self, targets: Array, lengths: Array) -> tuple[Array, Array]:
+        if self.is_unconstrained:
+            steps = targets - lengths[:, None] * self._prices
+            return steps, steps @ self._prices + self._constant
+        conic, padding = self._conic, (self._own.start, 0)
+        pull = sparse.diags_array(np.pad(np.ones(self._size), padding), format="csc")
+        programs = (
+            conic.plus(0 * conic.cost, pull / length, np.pad(target, padding))
+            for target, length in zip(targets, lengths, strict=True)
+        )
+        points = np.array([solve_conic(program).x for program in programs])
+        return points[:, self._own], np.array([conic.objective(point) for point in points]) + self._constant
+
+    def highest(self, gains: Sequence[Lines]) -> tuple[float, Array]:
+        program = self._conic
+        if gains:  # Each coordinate gets a variable that lies below its lines.
+            owners = np.repeat(np.arange(self._size), [len(lines.slopes) for lines in gains])
+            slopes, intercepts = (np.concatenate(part) for part in zip(*gains, strict=True))
+            places = np.tile(np.arange(len(owners)), 2), np.append(self._own.start + owners, self._own.stop + owners)
+            below = sparse.csr_array((np.append(-slopes, np.ones(len(owners))), places))
+            program = program.extended(np.append(program.cost, -np.ones(self._size)), below, intercepts)
+        if not len(program.bound) and program.quadratic is None:
+            return (math.inf if program.cost.any() else -self._constant), np.zeros(0)
+        try:
+            answer = solve_conic(program)
+        except UnboundedError:
+            return math.inf, np.full(self._size, np.inf)
+        return answer.gap - program.objective(answer.x) - self._constant, answer.x[self._own]
+
+
+def steepest_feasible(loss: Loss, constraints: Sequence[cp.Constraint], metric: Metric) -> float:
+    """A bound on the Lipschitz constant of every feasible decision; infinite if the constraints give none."""
+    parts = independent_terms(loss.terms, metric)
+    slope, columns = stacked_slopes([term for part in parts for term in part])
+    if not len(metric.coordinates(columns)):
+        return 0.0
+    lengths = iter(row_length_bounds(metric.rates(slope, columns), list(map(loosened, constraints))))
+
+    def bound(term: Term) -> float:
+        own = np.array([next(lengths) for _ in range(term.offset.size)])
+        if np.isinf(own).any():
+            return math.inf
+        if term.outer.asymptotes is None:
+            return term.outer.steepness(1.0) * float(np.linalg.norm(own))
+        return float((np.abs(term.outer.asymptotes) @ own).max())
+
+    return math.hypot(*(sum(map(bound, part)) for part in parts))
