@@ -115,6 +115,14 @@ def test_huge_bounds_set_no_scale(huge):
 
 
 @pytest.mark.usefixtures("either_way")
+def test_a_big_m_on_the_row_sets_no_scale():
+    made = cp.Variable(3, bounds=[0, 2])
+    cost = np.array([1, 2, -3]) @ made
+    loss = losses.recourse(made, cost, lambda z: [cp.sum(made) >= z[0], made <= 1e16 * z[1]], 2)
+    assert loss.value([[5, 1], [0, 1], [1, 1], [6.5, 1]]) == pytest.approx([-2, -6, -6, np.inf])
+
+
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e12])
 def test_a_constraint_on_the_first_stage_alone_holds_to_its_own_size(unit):
     stock, rush = cp.Variable(), cp.Variable(nonneg=True)

@@ -22,6 +22,7 @@ from wdro.losses.polyhedra import MAX_BASES, ROUNDING, Generators, distinct, fin
 MAX_LISTED_FEATURES = 200  # past this many constraints, no attempt is made to list the dual's vertices
 BREACH = 1e-7  # the share of a constraint's size by which it may fail; the first stage is solved more accurately
 WIDEST_SIDE = 1e-5  # the least unit, as a share of the largest side to be met, whose rounding is then within tolerance
+LOST = 1e-2  # a solution this far below its unit has too few digits above the tolerances
 SIMPLEX = {"presolve": "off", "primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9}
 
 
@@ -142,34 +143,24 @@ class SecondStage(Outer):
         return prices, feasible
 
     def solve(self, features: Array, deadline: float = math.inf) -> tuple[Array, Array, Mask]:
-        """π, y and whether there is any y, for each column of features. Each solve starts from the last one's basis."""
-        count, (m, size) = features.shape[1], self.matrix.shape
-        prices, actions, feasible = np.zeros((count, m)), np.zeros((count, size)), np.ones(count, dtype=bool)
-        bounds, every = (np.where(self.signed, 0, -np.inf), np.inf), np.arange(m, dtype=np.int32)
-        solver = highs.load(
-            self.cost / self.price_unit, self.matrix, (0, 0), bounds, time_limit=seconds_left(deadline), **SIMPLEX
-        )
+        """π, y and whether there is any y, for each column of features.
+
+        A side that is huge and slack, as with a big-M, may set a unit in which the solution is lost. Such a program is
+        solved again in the unit of its solution or, if that is zero, of its smallest side.
+        """
         units = self._units(features)
-        for i, side in enumerate((features / units).T):
-            seconds_left(deadline)
-            if solver.changeRowsBounds(m, every, side, np.where(self.equal, side, np.inf)).name == "kError":
-                raise ValueError("a constraint of the second stage has a side that is infinite or not a number")
-            solver.run()
-            if (status := solver.getModelStatus().name) == "kOptimal":
-                solution = solver.getSolution()
-                prices[i], actions[i] = solution.row_dual, solution.col_value
-            elif status == "kInfeasible":
-                feasible[i] = False
-            elif status == "kUnbounded":
-                raise ValueError("the second stage is unbounded: its cost falls without limit; bound its variables")
-            elif status == "kTimeLimit":
-                raise OutOfTime
-            else:
-                cause = solver.modelStatusToString(solver.getModelStatus())
-                raise SolverError(f"HiGHS failed on a second stage: {cause}")
+        prices, actions, feasible = self._simplex(features, units, deadline)
+        finer, forcing = units.copy(), self._forcing(features)
         for rows, columns in self._blocks:
-            actions[:, columns] *= units[rows[0], :, None]
-        return prices * self.price_unit, actions, feasible
+            reached = np.vstack([forcing[rows], np.abs(actions[:, columns].T)]).max(axis=0)
+            smallest = np.abs(features[rows]).min(axis=0, initial=np.inf, where=features[rows] != 0)
+            size = np.maximum(reached, smallest)
+            finer[rows] = np.where(size < LOST * units[rows], size, units[rows])
+        if (again := feasible & (finer < units).any(axis=0)).any():
+            prices[again], actions[again], feasible[again] = self._simplex(
+                features[:, again], finer[:, again], deadline
+            )
+        return prices, actions, feasible
 
     def extremes(self, directions: Array, deadline: float = math.inf) -> tuple[Array, Array]:
         """The largest value over Π of π · each column, and the vertices at which the finite ones are reached."""
@@ -180,13 +171,16 @@ class SecondStage(Outer):
     def sizes(self, features: Array, terms: Array | float) -> Array:
         """What a breach of each constraint is measured against.
 
-        Fixed sides arrive with their terms already summed, perhaps to a rounding error, so the other blocks lend them
-        a size. A constraint on the first stage alone was scaled to a size of one.
+        Fixed sides arrive with their terms already summed, perhaps to a rounding error. So a block shares the size of
+        its smallest side that reads the row, which is no big-M, or else borrows one from the other blocks. A
+        constraint on the first stage alone was scaled to a size of one.
         """
-        sizes, typical = np.abs(features) + self._units(features) + terms, _typical(features[self.priced])
+        own, typical = np.abs(features) + terms, _typical(features[self.priced])
+        sizes, forcing = own.copy(), self._forcing(features)
         for rows, columns in self._blocks:
-            if not self.uncertain[rows].any():
-                sizes[rows] += typical if len(columns) else max(typical, 1)
+            moving = [_typical(side) for side in own[rows[self.uncertain[rows]]] if side.any()]
+            shared = min(moving, default=typical if len(columns) else max(typical, 1))
+            sizes[rows] += np.maximum(shared, WIDEST_SIDE * forcing[rows].max(axis=0))
         return np.asarray(sizes)
 
     def meets(self, actions: cp.Expression, features: cp.Expression) -> list[cp.Constraint]:
@@ -222,17 +216,50 @@ class SecondStage(Outer):
         found: tuple[Array, Mask] = vars(self)["_axis_prices"]
         return found
 
+    def _forcing(self, features: Array) -> Array:
+        """How far y = 0 is from meeting each constraint."""
+        return np.where(self.equal[:, None], np.abs(features), features.clip(0))
+
     def _units(self, features: Array) -> Array:
         """For each feature, a unit that its block shares, and in which absolute tolerances mean something.
 
         The sides that read the row set it, if any do, since a fixed bound may be huge and mean nothing.
         """
-        units, forcing = np.ones(features.shape), np.where(self.equal[:, None], np.abs(features), features)
+        units, forcing = np.ones(features.shape), self._forcing(features)
         for rows, _ in self._blocks:
-            moving, largest = features[rows[self.uncertain[rows]]], forcing[rows].max(axis=0, initial=0)
-            typical = _typical(next((part for part in (moving, largest.clip(0)) if part.any()), features[rows]))
+            moving, largest = features[rows[self.uncertain[rows]]], forcing[rows].max(axis=0)
+            typical = _typical(next((part for part in (moving, largest) if part.any()), features[rows]))
             units[rows] = np.maximum(typical, WIDEST_SIDE * largest)
         return units
+
+    def _simplex(self, features: Array, units: Array, deadline: float) -> tuple[Array, Array, Mask]:
+        """`solve` in given units. Each program starts from the last one's basis."""
+        count, (m, size) = features.shape[1], self.matrix.shape
+        prices, actions, feasible = np.zeros((count, m)), np.zeros((count, size)), np.ones(count, dtype=bool)
+        bounds, every = (np.where(self.signed, 0, -np.inf), np.inf), np.arange(m, dtype=np.int32)
+        solver = highs.load(
+            self.cost / self.price_unit, self.matrix, (0, 0), bounds, time_limit=seconds_left(deadline), **SIMPLEX
+        )
+        for i, side in enumerate((features / units).T):
+            seconds_left(deadline)
+            if solver.changeRowsBounds(m, every, side, np.where(self.equal, side, np.inf)).name == "kError":
+                raise ValueError("a constraint of the second stage has a side that is infinite or not a number")
+            solver.run()
+            if (status := solver.getModelStatus().name) == "kOptimal":
+                solution = solver.getSolution()
+                prices[i], actions[i] = solution.row_dual, solution.col_value
+            elif status == "kInfeasible":
+                feasible[i] = False
+            elif status == "kUnbounded":
+                raise ValueError("the second stage is unbounded: its cost falls without limit; bound its variables")
+            elif status == "kTimeLimit":
+                raise OutOfTime
+            else:
+                cause = solver.modelStatusToString(solver.getModelStatus())
+                raise SolverError(f"HiGHS failed on a second stage: {cause}")
+        for rows, columns in self._blocks:
+            actions[:, columns] *= units[rows[0], :, None]
+        return prices * self.price_unit, actions, feasible
 
     def _prices_by_simplex(self, features: Array, deadline: float, terms: Array | float) -> tuple[Array, Mask]:
         prices, _, feasible = self.solve(features, deadline)
