@@ -213,7 +213,7 @@ def test_a_second_stage_embeds_and_meets_the_outlier_robust_ball():
         assert embedded.solve(solver="CLARABEL") == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("seed", [*range(22), 100, 106])
+@pytest.mark.parametrize("seed", [*range(22), 100, 106, 488])
 def test_mixed_units_match_the_extensive_form(monkeypatch, seed):
     take_route(monkeypatch, route := ROUTES[seed % 3])
     case = Staged(seed)

@@ -98,9 +98,9 @@ class RecourseCuts(RecourseVertices):
                 f"the optimum is at least {lower:.8g}, but no decision was found whose second stage provably has a "
                 f"solution all over the ball. {ADVICE}"
             )
-        gap = max(ruled.value - lower, 0.0)
-        exact = gap <= EXACT * search.size
-        return replace(ruled, gap=gap, price=optimum.price if exact else None, exact=exact)
+        upper = max(ruled.value, lower)  # the rule's program holds only to the solver's tolerance
+        exact = upper - lower <= EXACT * search.size
+        return replace(ruled, value=upper, gap=upper - lower, price=optimum.price if exact else None, exact=exact)
 
     def worst_case(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Plan:
         search = _Search(as_one_stage(loss), ball, minimize)
