@@ -163,7 +163,7 @@ def test_a_masked_cell_is_missing():
 def test_equal_rows_are_drawn_in_proportion():
     rows = np.r_[np.zeros(2 * N), np.tile(TABLE["b"], 2)]
     drawn = wdro.Samples(da.from_array(rows, N)).subsample
-    assert len(drawn) == 800
+    assert 400 <= len(drawn) <= 800
     assert drawn.probabilities @ (drawn.values[:, 0] == 0) == pytest.approx(0.5, abs=0.03)
 
 

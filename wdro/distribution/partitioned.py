@@ -196,7 +196,7 @@ class Partitioned(Samples):
 
     @cached_property
     def _survey(self) -> Survey:
-        return self.gather(Survey.of)
+        return self.gather(partial(Survey.of, len(self._table)))
 
     def _per_row(self, values: Any, name: str) -> Any:
         """An argument as a Dask array. A pandas series is matched to a frame's rows by label, if they have labels."""

@@ -12,6 +12,10 @@ from wdro.distribution import grid
 from wdro.distribution.samples import Samples
 
 SUBSAMPLE = 30_000  # rows
+# To spare the workers' memory, a part of a table passes on only this multiple of its share of the subsample. The
+# filter removes at most half of the rows, so no part needs over twice its share unless it has heavier weights.
+SURPLUS = 3
+LEAST_SHARE = 0.2  # A part passes on this much in any case, which is all that is drawn if the parts repeat each other.
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,16 @@ class Survey:
     drawn: Samples
     hashes: Any
     chances: Array
+    length: int  # of the whole table
     cutoff: float = 0.0
 
     @staticmethod
-    def of(block: Samples) -> Survey:
+    def of(length: int, block: Samples) -> Survey:
         with np.errstate(over="ignore", invalid="ignore"):
             moments = block.mean, block.covariance
         weights, hashes = block.weights, block.map_rows(grid.row_hashes)
         sums = len(block), block.total, float(weights @ weights)
-        return Survey(*sums, *moments, block.reweighted(weights), hashes, np.ones(len(block)))._thinned()
+        return Survey(*sums, *moments, block.reweighted(weights), hashes, np.ones(len(block)), length)._thinned()
 
     def __add__(self, other: Survey) -> Survey:
         share, first, second = other.total / (self.total + other.total), self.drawn, other.drawn
@@ -50,7 +55,7 @@ class Survey:
         both = first.with_values(np.vstack([first.values, second.values]), np.append(first.weights, second.weights))
         draws = np.append(self.hashes, other.hashes), np.append(self.chances, other.chances)
         return Survey(
-            *sums, self.mean + share * step, covariance, both, *draws, max(self.cutoff, other.cutoff)
+            *sums, self.mean + share * step, covariance, both, *draws, self.length, max(self.cutoff, other.cutoff)
         )._thinned()
 
     def subsample(self) -> Samples:
@@ -61,15 +66,16 @@ class Survey:
 
     def _thinned(self) -> Survey:
         """Merge equal rows, which are drawn together, and keep those of highest priority. A small table stays whole."""
-        if self.count <= SUBSAMPLE:
+        size = round(SUBSAMPLE * min(1, max(LEAST_SHARE, SURPLUS * self.count / self.length)))
+        if self.count <= size or self.length <= SUBSAMPLE:
             return self
         hashes, first, which = np.unique(self.hashes, return_index=True, return_inverse=True)
         chances = np.zeros(len(hashes))
         np.maximum.at(chances, which, self.chances)
         weights = np.bincount(which, self.drawn.weights * (chances[which] / self.chances)).astype(np.float64)
         priorities, cutoff = weights / grid.uniform(hashes), self.cutoff
-        if len(hashes) > SUBSAMPLE:
-            cutoff = max(cutoff, float(np.partition(priorities, -SUBSAMPLE - 1)[-SUBSAMPLE - 1]))
+        if len(hashes) > size:
+            cutoff = max(cutoff, float(np.partition(priorities, -size - 1)[-size - 1]))
         chosen, chances = priorities > cutoff, np.minimum(chances, weights / cutoff) if cutoff else chances
         drawn = self.drawn.with_values(self.drawn.dense(first[chosen]), weights[chosen])
         return replace(self, drawn=drawn, hashes=hashes[chosen], chances=chances[chosen], cutoff=cutoff)
