@@ -5,7 +5,8 @@ largest value M, and
 
     E term ≤ λ V + (1 − a) · (the mean of ψ on the good rows) + a M,
 
-where a is the share of the population that was lost or not seen. Rows that were seen thus use up the variance.
+where a is the share of the population that was lost or not seen. Rows that were seen thus use up the variance,
+unless a perturbation may have put them where they are. Its own cost is not part of this bound.
 """
 
 from __future__ import annotations
@@ -45,7 +46,8 @@ def fitted_risk(frozen: Term, fitted: int, evidence: Evidence, failure: float) -
     radius = math.sqrt(special.chdtri(fitted + 1, failure) / size + special.chdtri(1, failure) * draw.noise)
 
     def bound(centre: float, variance: float) -> float:
-        seen = largest_mean(values - prices[:, None] * ((whitened - centre) ** 2).sum(axis=0), bad, radius).mean
+        used = 0.0 if evidence.error.data.perturbation else prices[:, None] * ((whitened - centre) ** 2).sum(axis=0)
+        seen = largest_mean(values - used, bad, radius).mean
         peaks = _peaks(outer, offset + centre * root[:, 0], root, steepest, prices)
         return float((prices * variance + (1 - lost) * seen + lost * peaks).min())
 

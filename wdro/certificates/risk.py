@@ -47,6 +47,12 @@ def lipschitz_constant(frozen: Loss, metric: Metric) -> float:
         return sum(steepest_move(Loss((term,), frozen.dim), metric)[0] for term in frozen.terms)
 
 
+def mean_move(frozen: Loss, perturbation: float) -> float:
+    """The most that moves of this mean length can change the mean loss."""
+    in_data_units = Metric(2, np.append(np.ones(frozen.dim - 1), np.inf if frozen.labelled else 1.0))
+    return perturbation and perturbation * lipschitz_constant(frozen, in_data_units)
+
+
 def _mean_square(term: Term, error: Error, confidence: float, tails: Tails | None) -> float:
     """E e² is the variance of e, which the stated scale bounds, plus the square of its mean."""
     assert isinstance(term.outer, Huber)
@@ -57,15 +63,13 @@ def _mean_square(term: Term, error: Error, confidence: float, tails: Tails | Non
 
 
 def spread_of(frozen: Loss, error: Error) -> Spread:
-    data = error.data
     slopes = [error.centred(evaluate(t.slope, {}), evaluate(t.offset, {}), t.columns)[::2] for t in frozen.terms]
 
     def deviation(covariance: Array) -> float:
         features = (covariance_of(slope, columns, covariance) for slope, columns in slopes)
         return sum(map(_deviation, frozen.terms, features))
 
-    in_data_units = Metric(2, np.append(np.ones(frozen.dim - 1), np.inf if frozen.labelled else 1.0))
-    moved = data.perturbation and data.perturbation * lipschitz_constant(frozen, in_data_units)
+    moved = mean_move(frozen, error.data.perturbation)
     clean, choices = error.moments.clean(deviation), 0 if frozen.is_separable else len(read(frozen))
     return Spread(deviation(error.moments.kept), clean, moved, math.sqrt(choices) * clean, math.sqrt(choices) * clean)
 

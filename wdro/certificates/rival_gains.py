@@ -40,7 +40,7 @@ class Doubts:
     drift: float = 0.0  # the error of their mean, in deviations
     radius: float = 0.0  # the deviation of the weights that chance may have given them
     ceiling: float = math.inf  # the most that the decision can lose on the lost share, if no rival's loss is negative
-    moved: float = 0.0  # the most that the perturbation can change the decision's own mean loss
+    moved: float = 0.0  # the most that the perturbation can add to the gain of a rival with the same slopes
     perturbation: float = 0.0
 
 
@@ -115,7 +115,7 @@ class RivalGains:
             slopes -= np.tensordot(prices @ part.rows, part.tensor, ([0, 2], [1, 2])) / self.unit
         lost, lost_slopes = self._on_lost_rows(steps, changes, doubts)
         moved, moved_slopes = _length(steps, self._stretch, doubts.perturbation)
-        total = (1 - doubts.lost) * seen + lost + moved + 2 * doubts.moved / self.unit
+        total = (1 - doubts.lost) * seen + lost + moved + doubts.moved / self.unit
         return total, (1 - doubts.lost) * slopes + lost_slopes + moved_slopes
 
     def rival(self, step: Array) -> Loss:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from wdro.certificates.feasible import Alternatives
 from wdro.certificates.fitted_scores import fitted_risk
 from wdro.certificates.fixed_scores import FixedScores
 from wdro.certificates.piecewise import ScoreTerm
-from wdro.certificates.risk import spread_of
+from wdro.certificates.risk import mean_move, spread_of
 from wdro.certificates.rival_gains import Doubts, RivalGains
 from wdro.certificates.rival_search import largest_gain
 from wdro.certificates.terms import missing_share
@@ -25,7 +25,7 @@ from wdro.checks import Array
 from wdro.losses import Loss
 from wdro.losses.expressions import evaluate
 from wdro.losses.loss import Term
-from wdro.losses.outer import Euclidean, Huber, Max, Softplus
+from wdro.losses.outer import Euclidean, Huber, Max, Outer, Softplus
 
 
 class Bound(NamedTuple):
@@ -55,14 +55,13 @@ class Sharp:
     alternatives: Alternatives | None
 
     def risk(self) -> Bound:
-        if self.evidence.error.data.perturbation:
-            return NO_BOUND
         fitted = [
             fitted_risk(frozen, fitted_numbers(term), self.evidence, self._failure_of_each)
             for term, frozen, score in zip(self.loss.terms, self.frozen.terms, self._scores, strict=True)
             if score is None
         ]
         value = float(evaluate(self.frozen.free, {})) + self._fixed.risk() + sum(fitted)
+        value += mean_move(self.frozen, self.evidence.error.data.perturbation)
         return Bound(value, "estimated" if fitted else self._basis(needs_scale=True))
 
     def excess(self, gains: Callable[[], RivalGains | None]) -> Bound:
@@ -93,15 +92,17 @@ class Sharp:
 
     @cached_property
     def _scores(self) -> list[ScoreTerm | None]:
+        """The terms that have a fixed score, whose band a perturbation or a label would void."""
+        has_bands = not (self.loss.labelled or self.evidence.error.data.perturbation)
         return [
-            None if self.loss.labelled or term.slope.variables() else ScoreTerm.read(frozen)
+            ScoreTerm.read(frozen) if has_bands and not term.slope.variables() else None
             for term, frozen in zip(self.loss.terms, self.frozen.terms, strict=True)
         ]
 
     @cached_property
     def _responses(self) -> list[tuple[Array, Array]] | None:
         """How a step shifts each term's score, if that is all that it does."""
-        if self.alternatives is None or self.evidence.error.data.perturbation:
+        if self.alternatives is None:
             return None
         pairs = zip(self._scores, self.alternatives.jacobians, strict=True)
         found = [response for score, jacobian in pairs if score and (response := score.response(jacobian))]
@@ -131,7 +132,16 @@ class Sharp:
             at_centre = sum(outer.value(centre).item() for outer, centre in centres)
             ceiling = lost * at_centre + math.sqrt(lost * (1 + evidence.drift**2)) * max(spread.clean, spread.kept)
         radius = math.sqrt(special.chdtri(numbers, evidence.failure / 2) / evidence.kept.size)
-        return Doubts(dropped, lost, evidence.drift, radius, ceiling, spread.moved, data.perturbation)
+        turns = tuple(replace(term, outer=_turns(term.outer)) for term in self.frozen.terms)
+        moved = mean_move(replace(self.frozen, terms=turns), data.perturbation)
+        return Doubts(dropped, lost, evidence.drift, radius, ceiling, moved, data.perturbation)
+
+
+def _turns(outer: Outer) -> Outer:
+    """A function whose gradients cover the differences between two of `outer`'s. A gain's slope is one of those."""
+    if (slopes := outer.asymptotes) is None or len(slopes) > 2:
+        return outer.scaled(2)
+    return Max(np.array([slopes[0] - slopes[-1], slopes[-1] - slopes[0]]))
 
 
 def fitted_numbers(term: Term) -> int:
