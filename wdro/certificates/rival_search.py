@@ -16,7 +16,7 @@ from wdro.checks import Array
 # How many of the best points go on, and for how many steps at most. Under constraints each step is a conic program.
 FREE_ROUNDS = ((24, 5), (8, 10), (2, 60))
 CONSTRAINED_ROUNDS = ((8, 2), (2, 3), (1, 40))
-FREE_FIT, CONSTRAINED_FIT = ((4, 5), (1, 40)), ((2, 2), (1, 15))  # The gain on the kept rows alone is concave.
+FREE_FIT, CONSTRAINED_FIT = ((4, 2), (1, 40)), ((2, 2), (1, 15))  # The gain on the kept rows alone is concave.
 GROWTH, RETREAT = 2.0, 0.3  # of a step's length, after a success and after a failure
 PATIENCE, PROGRESS = 4, 0.005  # A round ends when so many steps in a row have raised no gain by this share.
 ESCAPE = 1e5  # A point this far out, in units of the loss's scale, shows that the gain has no bound.

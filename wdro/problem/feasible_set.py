@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -25,6 +27,8 @@ from wdro.solve.backends import solve_conic
 from wdro.solve.compiling import Compiled
 from wdro.solve.conic import Cone, Conic
 from wdro.solve.scaling import Entries, reciprocal
+
+SQUARABLE = 1e3  # A matrix with this condition number has a square that a solver still resolves to its tolerance.
 
 
 class FeasibleSet:
@@ -64,43 +68,54 @@ class ConicSteps:
     """The `Steps` y = matrix @ u, for the points u of a conic program. They cost its objective plus `constant`."""
 
     def __init__(self, conic: Conic, matrix: Array, constant: float) -> None:
-        self._size, self._constant = len(matrix), constant
+        self._conic, self._matrix, self._constant = conic, sparse.csr_array(matrix), constant
         self.is_unconstrained = not len(conic.bound) and conic.quadratic is None
-        if self.is_unconstrained:
-            self._prices = np.linalg.lstsq(matrix.T, conic.cost)[0]
-        ties = sparse.hstack([sparse.csr_array(matrix), -sparse.eye_array(self._size)])
-        zeros, cones = np.zeros(self._size), [Cone("zero", self._size)]
-        self._conic = conic.extended(np.append(conic.cost, zeros), ties, zeros, cones) if self._size else conic
-        self._own = slice(len(conic.cost), len(conic.cost) + self._size)
 
     def nearest(self, targets: Array, lengths: Array) -> tuple[Array, Array]:
         if self.is_unconstrained:
             steps = targets - lengths[:, None] * self._prices
             return steps, steps @ self._prices + self._constant
-        conic, padding = self._conic, (self._own.start, 0)
-        pull = sparse.diags_array(np.pad(np.ones(self._size), padding), format="csc")
+        conic, matrix, square = self._projection
         programs = (
-            conic.plus(0 * conic.cost, pull / length, np.pad(target, padding))
+            conic.plus(-(target @ matrix) / length, square / length, 0 * conic.cost)
             for target, length in zip(targets, lengths, strict=True)
         )
         points = np.array([solve_conic(program).x for program in programs])
-        return points[:, self._own], np.array([conic.objective(point) for point in points]) + self._constant
+        return points @ matrix.T, np.array([conic.objective(point) for point in points]) + self._constant
+
+    @cached_property
+    def _prices(self) -> Array:
+        return np.asarray(np.linalg.lstsq(self._matrix.T.toarray(), self._conic.cost)[0])
+
+    @cached_property
+    def _projection(self) -> tuple[Conic, Any, Any]:
+        """The program, the matrix and its square. Where squaring would lose digits, y gets variables of its own."""
+        conic, matrix, size = self._conic, self._matrix, self._matrix.shape[0]
+        if np.linalg.cond(matrix[:, np.unique(matrix.indices)].toarray()) > SQUARABLE:
+            own, zeros = sparse.eye_array(size), np.zeros(size)
+            conic = conic.extended(
+                np.append(conic.cost, zeros), sparse.hstack([matrix, -own]), zeros, [Cone("zero", size)]
+            )
+            matrix = sparse.hstack([sparse.csr_array(matrix.shape), own], format="csr")
+        return conic, matrix, sparse.csc_array(matrix.T @ matrix)
 
     def highest(self, gains: Sequence[Lines]) -> tuple[float, Array]:
-        program = self._conic
+        program, size = self._conic, len(gains)
         if gains:  # Each coordinate gets a variable that lies below its lines.
-            owners = np.repeat(np.arange(self._size), [len(lines.slopes) for lines in gains])
+            owners = np.repeat(np.arange(size), [len(lines.slopes) for lines in gains])
             slopes, intercepts = (np.concatenate(part) for part in zip(*gains, strict=True))
-            places = np.tile(np.arange(len(owners)), 2), np.append(self._own.start + owners, self._own.stop + owners)
-            below = sparse.csr_array((np.append(-slopes, np.ones(len(owners))), places))
-            program = program.extended(np.append(program.cost, -np.ones(self._size)), below, intercepts)
+            rises, heights = sparse.diags_array(-slopes) @ self._matrix[owners], sparse.eye_array(size, format="csr")
+            below = sparse.hstack([rises, heights[owners]])
+            program = program.extended(np.append(program.cost, -np.ones(size)), below, intercepts)
         if not len(program.bound) and program.quadratic is None:
             return (math.inf if program.cost.any() else -self._constant), np.zeros(0)
         try:
             answer = solve_conic(program)
         except UnboundedError:
-            return math.inf, np.full(self._size, np.inf)
-        return answer.gap - program.objective(answer.x) - self._constant, answer.x[self._own]
+            return math.inf, np.full(size, np.inf)
+        return answer.gap - program.objective(answer.x) - self._constant, self._matrix @ answer.x[
+            : len(self._conic.cost)
+        ]
 
 
 def steepest_feasible(loss: Loss, constraints: Sequence[cp.Constraint], metric: Metric) -> float:
