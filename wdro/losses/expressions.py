@@ -92,7 +92,7 @@ def _evaluate(expression: cp.Expression, values: Values) -> Any:
     if isinstance(expression, cp.Variable | cp.Parameter):
         if (value := values.get(expression.id, expression.value)) is None:
             raise ValueError(f"{expression.name()} has no value yet: solve a problem with it, or set its .value")
-        return value
+        return value.toarray() if sparse.issparse(value) else value
     if (value := values.get(node_key(expression))) is not None:
         return value
     if isinstance(expression, PartialProblem) and all(variable.id in values for variable in expression.variables()):

@@ -55,7 +55,7 @@ class MergingMinimizer:
             try:
                 return relaxation.solve(solver)
             except SolverError:
-                if not self._stand_ins:  # the rows were too few to merge, so this was the whole program
+                if solver.expired or not self._stand_ins:  # With none, this was the whole program already.
                     raise
         solution = minimize(loss, constraints, summary, guide=guide, solver=solver, near=near, trail=self._trail)
         self._values |= solution.primal
@@ -146,7 +146,7 @@ class _Relaxation:
         return {key: self._values[key] for key in read if key in self._values} or None
 
     def _refined(self, solver: Solver) -> Solution:
-        """Past the time limit too, since no decision is known to meet the constraints before the end."""
+        """Into the grace after a time limit too, since no decision is known to meet the constraints before the end."""
         while True:
             bounds = self._bounds([mean.on_groups() for mean in self._means])
             every, near = self._constraints + bounds, self._near(self._guide)

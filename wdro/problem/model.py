@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -13,7 +14,7 @@ from wdro.ambiguity import WassersteinBall
 from wdro.certificates import Error
 from wdro.distribution import Samples
 from wdro.distribution.passes import threads_for_table
-from wdro.errors import InfeasibleError, UnboundedError
+from wdro.errors import InfeasibleError, SolverError, UnboundedError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
 from wdro.problem.merged_means import MergingMinimizer
@@ -84,7 +85,7 @@ class Model:
             every = [*(() if program.frozen else constraints), *program.constraints]
             return engine(program.loss, every, summary, guide=program.frozen or self.loss, solver=solver, near=near)
 
-        return Minimize(solve)
+        return Minimize(solve, deadline=solver.deadline)
 
     def optimize(
         self, constraints: Sequence[cp.Constraint] = (), solver: Solver = DEFAULT, near: Values | None = None
@@ -99,7 +100,10 @@ class Model:
                 found = without_idle_support(self.reformulation, *task) if shortcut else None
                 return found or self.reformulation.optimize(*task)
         except InfeasibleError as error:
-            raise InfeasibleError(str(error) or self._conflict(constraints, solver)) from None
+            cause = "the problem is infeasible"
+            with contextlib.suppress(SolverError):  # as when the time runs out
+                cause = str(error) or self._conflict(constraints, solver)
+            raise InfeasibleError(cause) from None
         except UnboundedError as error:
             names = ", ".join(variable.name() for variable in self.loss.variables())
             cause = f"the problem is unbounded: the worst-case loss falls without limit; constrain {names}"

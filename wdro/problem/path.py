@@ -12,6 +12,7 @@ from wdro.ambiguity import WassersteinBall
 from wdro.errors import WdroError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values
+from wdro.problem.checking import checked_optimum
 from wdro.problem.model import Model
 from wdro.reformulations.base import AffineInRadius, Optimum, Reformulation
 from wdro.reformulations.row_means import holds_rows
@@ -39,7 +40,7 @@ def along(
     for radius in radii:
         model, trail.radius = model.at_radius(radius), radius
         minimize = replace(model.minimizer(constraints, solver, near, trail), reuse=reuse)
-        optimum = model.optimize_by(minimize, constraints, solver)
+        optimum = checked_optimum(model, constraints, solver, minimize)
         near = optimum.values
         yield model, optimum
 

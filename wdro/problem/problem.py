@@ -10,12 +10,15 @@ import cvxpy as cp
 from wdro import checks
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
+from wdro.losses.leaves import check_leaves, reserve_ids
 from wdro.problem.chance import ChanceConstraint
+from wdro.problem.checking import checked_optimum
 from wdro.problem.column_order import require_one_order
 from wdro.problem.guarantee import Setting
 from wdro.problem.model import Model, flattened
 from wdro.problem.path import along
 from wdro.problem.result import Result
+from wdro.problem.terms import with_terms_opened
 from wdro.reformulations.base import Optimum
 from wdro.solve import Solver
 
@@ -47,9 +50,16 @@ class Problem:
     def __init__(self, loss: Loss, ball: WassersteinBall, constraints: Any = ()) -> None:
         self.constraints = flattened(constraints)
         self.chance_constraints = _chance_constraints(constraints)
+        parts = [*(loss.expressions() if isinstance(loss, Loss) else ()), *self.constraints]
+        check_leaves(parts)
+        reserve_ids(parts)
         self._model = Model(loss, ball)
         self.loss, self.ball = self._model.loss, self._model.ball
         require_one_order(self._variables(), self.loss.columns)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        reserve_ids([*self.loss.expressions(), *self.constraints])
 
     def __repr__(self) -> str:
         return f"Problem({self.loss}, {self.ball}, {len(self.constraints)} constraints)"
@@ -70,7 +80,7 @@ class Problem:
             If the problem is infeasible or unbounded, or no answer passes the check.
         """
         finish = self._finisher(chosen := Solver.read(solver, time_limit))
-        return finish(self._model, self._model.optimize(self.constraints, chosen))
+        return finish(self._model, checked_optimum(self._model, self.constraints, chosen))
 
     def path(self, radii: Iterable[float], solver: str | None = None) -> list[Result]:
         """Solve at several radii, in far less time than apart: each solution is predicted from those below it.
@@ -117,8 +127,9 @@ class Problem:
     def to_cvxpy(self) -> cp.Problem:
         """The same problem as a plain cvxpy program over all the rows, on the modeler's own variables."""
         program = self._model.program()
-        objective = cp.Minimize(program.loss.expectation(self._model.lifted()))
-        return cp.Problem(objective, [*self.constraints, *program.constraints])
+        # cvxpy cannot compile an embedded term that stands beside a quadratic cost.
+        objective, inner = with_terms_opened(program.loss.expectation(self._model.lifted()))
+        return cp.Problem(cp.Minimize(objective), [*self.constraints, *program.constraints, *inner])
 
     def explain(self) -> str:
         """Say in a few lines what will be solved, and how."""

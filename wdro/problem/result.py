@@ -18,6 +18,7 @@ from wdro.losses.expressions import evaluate
 from wdro.problem.fixed_decision import WorstCase, distribution, worst_case_at
 from wdro.problem.guarantee import Guarantee, Setting
 from wdro.problem.model import CONFIDENCE, Model
+from wdro.problem.terms import with_terms_solved
 from wdro.reformulations.base import Optimum
 
 
@@ -76,7 +77,7 @@ class Result:
         for variable in expression.variables():
             if variable.id not in self._values:
                 raise KeyError(f"{variable.name()} is not a variable of this problem")
-        return np.array(evaluate(expression, self._values))[()]
+        return np.array(evaluate(with_terms_solved(expression, self._values), self._values))[()]
 
     def dual(self, constraint: cp.Constraint) -> Any:
         """A constraint's multiplier, as cvxpy's `dual_value`. With integer decisions, it is that with them held."""

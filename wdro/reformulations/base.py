@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -65,6 +66,7 @@ class Minimize:
 
     solve: Callable[[Program], Solved]
     reuse: Callable[[Reformulation, Loss, WassersteinBall], Optimum | None] | None = None
+    deadline: float = math.inf  # on the clock of time.monotonic
 
     def __call__(self, program: Program) -> Solved:
         return self.solve(program)
@@ -130,7 +132,7 @@ class AffineInRadius(Reformulation):
 
 
 def with_decision_made(minimize: Minimize, frozen: Loss) -> Minimize:
-    return Minimize(lambda program: minimize(replace(program, frozen=frozen)))
+    return Minimize(lambda program: minimize(replace(program, frozen=frozen)), deadline=minimize.deadline)
 
 
 def movable(loss: Loss, ball: WassersteinBall) -> list[Term]:

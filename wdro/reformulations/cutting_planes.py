@@ -8,6 +8,7 @@ the rows themselves, where the dual has a multiplier for each row, piece and col
 from __future__ import annotations
 
 import math
+import time
 from typing import Any
 
 import cvxpy as cp
@@ -57,9 +58,14 @@ class CuttingPlanes(ByResponses):
         return f"{first}cutting planes, from each row's best move on {pieces} linear pieces, until the bounds meet"
 
     def optimize(self, loss: Loss, ball: WassersteinBall, minimize: Minimize) -> Optimum:
-        master, best, upper = _Master(loss, ball), dict[int, Any](), math.inf
+        master, best, upper, lower = _Master(loss, ball), dict[int, Any](), math.inf, -math.inf
         for _ in range(ROUNDS):
-            solved = minimize(master.program())
+            try:
+                solved = minimize(master.program())
+            except SolverError:
+                if not best or time.monotonic() < minimize.deadline:
+                    raise
+                return Optimum(best, upper, upper - lower, None, exact=False)
             lower, price = solved.objective - solved.gap, master.price(solved.values)
             if upper - lower <= TOLERANCE * max(min(abs(lower), abs(lower - master.base.sum())), master.size):
                 return Optimum(best | solved.duals, upper, max(upper - lower, 0.0), price)

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import time
 from dataclasses import dataclass
 
 import cvxpy as cp
@@ -108,6 +109,8 @@ def _solve(loss: Loss, ball: OutlierRobustBall, minimize: Minimize) -> tuple[_Du
             return dual, minimize(dual.program), remoteness >= limit
         except (SolverError, UnboundedError) as error:  # the latter also if the set needs the rows left out
             failure = failure or error
+        if time.monotonic() >= minimize.deadline:
+            break
     assert failure is not None
     raise failure
 

@@ -50,9 +50,14 @@ class Plan:
         steep = shortfall <= 1e-8 * slope * budget + 1e-14 * np.abs(before)
         if steep.any():
             return self.moved(np.outer(steep, direction * budget / self.weights[steep].sum()))
-        return self.with_sliver(np.argmin(np.where(self.weights > 2 * SLIVER, shortfall, np.inf)), budget * direction)
+        donor = np.argmin(np.where(self.weights > 2 * SLIVER, shortfall, np.inf))
+        for mass in SLIVER ** np.arange(1, 5):  # a row may lie very far from where the loss begins to rise
+            gain = mass * (loss.on_lifted(self.points[[donor]] + budget * direction / mass)[0] - before[donor])
+            if gain >= (1 - 1e-7) * slope * budget:
+                return self.with_sliver(donor, budget * direction, mass)
+        return self.with_sliver(donor, budget * direction)
 
-    def with_sliver(self, donor: np.intp, effort: Array) -> Plan:
+    def with_sliver(self, donor: np.intp, effort: Array, mass: float = SLIVER) -> Plan:
         """Split a sliver off one point, and send it so far that its mass times its move is `effort`."""
-        shares = (np.arange(len(self.weights)) == donor) * SLIVER / self.weights
-        return replace(self.divided(self.points + effort / SLIVER, shares), attained=False)
+        shares = (np.arange(len(self.weights)) == donor) * mass / self.weights
+        return replace(self.divided(self.points + effort / mass, shares), attained=False)

@@ -19,6 +19,7 @@ from wdro.errors import InfeasibleError, SolverError, UnboundedError, Unsupporte
 from wdro.solve.conic import ADRIFT, BREACH, Answer, Conic, Guess, audit
 from wdro.solve.embedded import by_clarabel, by_highs
 from wdro.solve.passthrough import continuous_by, integer_by
+from wdro.solve.scaling import with_rows_rescaled
 
 # Clarabel can lose its footing in the last digits, and then does better on another path. Programs arrive scaled.
 PATHS: tuple[dict[str, Any], ...] = (
@@ -30,6 +31,11 @@ PATHS: tuple[dict[str, Any], ...] = (
 QUICK = {"tolerance": 1e-10, "iterative_refinement_max_iter": 1}  # tried first where dense rows make each step dear
 MAGNIFICATION = 1e3  # branch-and-bound solvers have absolute tolerances near 1e-6, so they get larger numbers
 MAX_INTEGERS = 100_000
+ROUNDING_COST = 1e-3  # a rise of the objective from rounding the integers that no finer frame would make up
+GRACE = 1.0  # seconds past the time limit, for a solve that has no decision yet to come to one
+
+NOT_WHOLE = "the best decision that was found needs integers that are not quite whole; tighten any big-M"
+OUT_OF_TIME = "the time limit came before any decision that meets the constraints"
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Solver:
     name: str | None = None
     deadline: float = math.inf
     branches: bool = False  # whether wdro's own branch and bound takes the integers
+    watched: frozenset[int] = frozenset()  # the ids of constraints that an earlier answer broke
+    equilibrated: bool = False  # whether the variables that the loss does not read are scaled to balance the matrix
 
     @staticmethod
     def read(name: str | None, time_limit: float | None = None) -> Solver:
@@ -54,7 +62,13 @@ class Solver:
     @property
     def seconds(self) -> float:
         """The time for one more program: never so little that it is sure to find nothing."""
-        return max(self.deadline - time.monotonic(), 0.5)
+        self.require_time()
+        return max(self.deadline - time.monotonic(), GRACE / 2)
+
+    def require_time(self, grace: float = GRACE) -> None:
+        """Stop a stage that has nothing to return yet, once the time limit and the grace after it have passed."""
+        if time.monotonic() >= self.deadline + grace:
+            raise SolverError(OUT_OF_TIME)
 
 
 DEFAULT = Solver()
@@ -69,11 +83,11 @@ def solve_conic(program: Conic, solver: Solver = DEFAULT) -> Answer:
     return Answer(answer.x, size * answer.duals, size * answer.gap)
 
 
-def estimate(program: Conic) -> Guess:
+def estimate(program: Conic, solver: Solver = DEFAULT) -> Guess:
     """A rough minimiser of the continuous relaxation, with no audit."""
     size = _objective_size(program)
     scaled = program.with_objective(program.cost / size, program.quadratic / size)
-    x, _, duals = by_clarabel(scaled, 1e-8, iterative_refinement_enable=False)
+    x, _, duals = by_clarabel(scaled, 1e-8, iterative_refinement_enable=False, time_limit=solver.seconds)
     return Guess(x, size * duals)
 
 
@@ -107,7 +121,7 @@ def _continuous(program: Conic, solver: Solver) -> Answer:
         if solver.expired:
             break
     if not answers and solver.expired:
-        raise SolverError("the time limit came before any decision that meets the constraints")
+        raise SolverError(OUT_OF_TIME)
     if not answers:
         raise SolverError(
             f"{solver.name or 'Clarabel'} gave a point that breaks a constraint by {breach:.1e} of its size"
@@ -117,7 +131,7 @@ def _continuous(program: Conic, solver: Solver) -> Answer:
 
 def _tries(program: Conic, solver: Solver) -> Iterator[tuple[Array, Array, Array]]:
     if solver.name not in (None, "CLARABEL"):
-        yield continuous_by(solver.name, program)
+        yield continuous_by(solver.name, program, solver.seconds)
         return
     dense = program.matrix.nnz > max(5000, 10 * len(program.bound))
     for path in (*[QUICK] * dense, *PATHS):
@@ -160,9 +174,13 @@ def _branch(program: Conic, solver: Solver) -> Answer:
         bound=program.bound - program.matrix @ held,
         lattice=np.zeros(len(held)),
     )
+    rest, sizes = with_rows_rescaled(rest)
     try:
         answer = _continuous(rest, DEFAULT)
     except InfeasibleError:
-        raise SolverError("the constraints hold only if the integers are not quite whole; tighten any big-M") from None
+        raise SolverError(NOT_WHOLE) from None
     x = np.where(whole, held, answer.x)
-    return Answer(x, answer.duals, answer.gap + max(0.0, gap + program.objective(x) - program.objective(found)))
+    rise = program.objective(x) - program.objective(found)
+    if rise > ROUNDING_COST * max(1, abs(program.objective(x))) and not solver.expired:
+        raise SolverError(NOT_WHOLE)
+    return Answer(x, answer.duals / sizes, answer.gap + max(0.0, gap + rise))

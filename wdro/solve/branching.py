@@ -24,7 +24,7 @@ from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.conic import ADRIFT, Answer, Cone, Conic, Guess
 from wdro.solve.parts import Part, Reading
 from wdro.solve.route import Route
-from wdro.solve.scaling import Entries
+from wdro.solve.scaling import with_rows_rescaled
 
 MANY_INTEGERS = 50
 FEW_INTEGERS = 20  # beside cones alone
@@ -59,12 +59,18 @@ def branch_and_bound(conic: Conic, parts: Sequence[Part], start: Guess, solver: 
     for count in itertools.count():
         if count > (budget if best else NODES):
             raise Abandoned
-        if held := tree.held(node):
-            best = held if best is None or held.value < best.value else best
-        if held and held.value <= node.value + TOLERANCE:
-            lowest, children = min(lowest, node.bound), []
-        else:
-            children = sorted(tree.children(node))
+        try:
+            if held := tree.held(node):
+                best = held if best is None or held.value < best.value else best
+            if held and held.value <= node.value + TOLERANCE:
+                lowest, children = min(lowest, node.bound), []
+            else:
+                children = sorted(tree.children(node))
+        except Abandoned:
+            if not (best and solver.expired):
+                raise
+            waiting.append(node)  # The time ran out in the middle of it, so its bound still counts.
+            break
         diving = children.pop(0) if children and best is None else None
         for child in children:
             heapq.heappush(waiting, child)
@@ -136,7 +142,7 @@ class _Tree:
             return self._node(replace(answer, x=origin + answer.x, duals=answer.duals / sizes), limits)
         with contextlib.suppress(WdroError):
             try:
-                solve_conic(conic.with_objective(0 * origin, None))
+                solve_conic(conic.with_objective(0 * origin, None), self._solver)
             except InfeasibleError:
                 return None
         raise Abandoned
@@ -150,7 +156,4 @@ def _moved(conic: Conic, origin: Array) -> tuple[Conic, Array]:
     """The constraints around another origin, and what each was divided by: a far bound may have become a near one."""
     if not origin.any():
         return conic, np.ones(len(conic.bound))
-    bound, matrix = conic.bound - conic.matrix @ origin, conic.matrix.copy()
-    sizes = Entries(conic).row_scales(np.ones(len(origin)), bound)
-    matrix.data /= sizes[matrix.indices]
-    return replace(conic, matrix=matrix, bound=bound / sizes), sizes
+    return with_rows_rescaled(replace(conic, bound=conic.bound - conic.matrix @ origin))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
@@ -14,7 +14,7 @@ import numpy as np
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 from scipy import sparse
 
-from wdro.checks import Array
+from wdro.checks import Array, Mask
 from wdro.errors import UnsupportedError
 from wdro.losses.expressions import Values, evaluate, shaped
 from wdro.solve.conic import Cone, Conic
@@ -57,6 +57,7 @@ class Compiled:
         data, self._chain, self._inverse = self._data(problem, span and span.low)
         stuffed, rows, bound = data["param_prob"], sparse.csr_array(data["A"]), data["b"]
         self._columns: dict[int, int] = stuffed.var_id_to_col
+        self._row_owners = [(constraint.id, constraint.size) for constraint in stuffed.constraints]
         position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
         first = sum(constraint.size for constraint in stuffed.constraints[:position])
         ends = np.cumsum([2, *(e.size for e in affine)])
@@ -118,11 +119,25 @@ class Compiled:
             constants.append(self._levels[place].reshape(e.shape) if id(e) in self._places else evaluate(e, {}))
         return self._readout[np.column_stack(places).ravel()], np.column_stack(constants).ravel()
 
+    def rows_of(self, constraints: Collection[int]) -> Mask:
+        """The rows that some constraints became, by id, with those of the variables that cvxpy added for them."""
+        matrix, (owners, sizes) = self.conic.matrix, np.transpose(self._row_owners)
+        ids = np.repeat(owners, sizes)[: len(self._real)]
+        rows: Mask = np.isin(ids, list(constraints))[self._real[: len(ids)]]
+        rows = np.pad(rows, (0, matrix.shape[0] - len(rows))) & self.conic.kinds("zero", "nonneg", "soc")
+        added, pattern = np.ones(matrix.shape[1], dtype=bool), abs(matrix.sign())
+        for variable in self.variables:
+            if (first := self._columns.get(variable.id)) is not None:
+                added[first : first + variable.size] = False
+        while (wider := rows | (self.conic.by_block(pattern @ (added * (rows @ pattern))) > 0)).sum() > rows.sum():
+            rows = wider
+        return rows
+
     def pack(self, values: Values) -> Array:
         """The vector x with the variables at some values, and with zero for those that have none."""
         x = np.zeros(len(self.conic.cost))
         for variable in self.variables:
-            plain = variable.ndim < 2 or not variable.is_symmetric()
+            plain = not _is_structured(variable)
             if plain and variable.id in values and (first := self._columns.get(variable.id)) is not None:
                 x[first : first + variable.size] = np.ravel(values[variable.id], order="F")
         return x
@@ -133,7 +148,7 @@ class Compiled:
         z[self._real] = duals[: self._real.sum()]
         raw = SimpleNamespace(status="Solved", x=x, z=z, obj_val=0.0, solve_time=0.0, iterations=0)
         solution = self._chain.invert(raw, self._inverse)
-        values = {v.id: np.asarray(v.project(solution.primal_vars[v.id]), dtype=float) for v in self.variables}
+        values = {v.id: _projected(v, solution.primal_vars[v.id]) for v in self.variables}
         multipliers: dict[int, Array] = {}
         for constraint in self._constraints:
             if constraint.id in solution.dual_vars:
@@ -142,6 +157,19 @@ class Compiled:
                 twin.save_dual_value(solution.dual_vars[constraint.id])
                 multipliers |= {dual.id: np.asarray(dual.value) for dual in twin.dual_variables}
         return values, multipliers
+
+
+def _is_structured(variable: cp.Variable) -> bool:
+    """Whether cvxpy keeps only some of the variable's entries in x."""
+    return any(variable.attributes[name] for name in ("symmetric", "PSD", "NSD", "diag", "sparsity"))
+
+
+def _projected(variable: cp.Variable, value: Any) -> Array:
+    """A dense value, with the solver's rounding taken off the variable's attributes."""
+    value = np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=float)
+    if not _is_structured(variable):
+        return np.asarray(variable.project(value), dtype=float)
+    return np.asarray(np.clip(value, 0 if variable.is_nonneg() else -np.inf, 0 if variable.is_nonpos() else np.inf))
 
 
 def _cones(dims: Any, placeholders: int, void: int) -> tuple[Cone, ...]:

@@ -80,6 +80,23 @@ class Conic:
         first[np.cumsum(self._sizes()) - self._sizes()] = True
         return np.asarray(np.cumsum(first) - 1)
 
+    def breaches(self, x: Array) -> tuple[Array, Array]:
+        """For each row: by how much x breaks it, and the size of its terms. A second-order cone counts as a whole."""
+        slack, head = self.bound - self.matrix @ x, np.diff(self.blocks(), prepend=-1) > 0
+        excess = np.sqrt(self.by_block((slack * ~head) ** 2)) - self.by_block(slack * head)
+        excess = np.where(self.kinds("zero"), np.abs(slack), excess * self.kinds("nonneg", "soc"))
+        return excess, self.by_block(np.abs(self.bound) + abs(self.matrix) @ np.abs(x))
+
+    def admits(self, x: Array) -> bool:
+        """Whether x is known to meet the constraints of a scaled program."""
+        known = self.kinds("zero", "nonneg", "soc").all() and not self.lattice.any()
+        return bool(known and self.breaches(x)[0].max(initial=0) <= BREACH / 1000)
+
+    def by_block(self, values: Array) -> Array:
+        """For each row, the sum of some values over its block."""
+        blocks = self.blocks()
+        return np.asarray(np.bincount(blocks, values)[blocks], dtype=float)
+
     def plus(self, gradient: Array, hessian: Any, around: Array) -> Conic:
         """Add a quadratic model to the objective."""
         quadratic = hessian if self.quadratic is None else hessian + self.quadratic

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,7 +28,7 @@ ROWS_PER_COLUMN = 1000  # for a Hessian, until one from so few has predicted a s
 
 
 def descend(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver, breadth: float) -> Answer:
-    """With smooth parts, the gap is the Newton decrement: an estimate, not a bound."""
+    """With smooth parts, the gap is the Newton decrement: an estimate, not a bound. At a time limit it is infinite."""
     kinked = [part for part in parts if isinstance(part.outer, Max)]
     if len(kinked) == len(parts):
         return solve_merged(conic, parts, start, solver, breadth)
@@ -35,6 +36,8 @@ def descend(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver, b
     features, own = [part.features(x) for part in parts], not kinked and is_dense(conic, parts)
     dear = sum(len(part) * len(part.columns) ** 2 for part in parts) > DEAR
     for _ in range(STEPS):
+        if solver.expired and (feasible or conic.admits(x)):
+            return Answer(x, 0 * conic.bound if duals is None else duals, math.inf, total_loss(parts, features))
         smooth, at, tips = sorted_by_curvature(parts, features)
         model, sharp = Model(smooth, at, [SHARP] * len(smooth), len(x)), [*kinked, *tips]
         if known is None or sharp or _squared(known, x - known.x) > NEAR:
@@ -48,6 +51,7 @@ def descend(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver, b
             if not smooth:
                 raise
             if (damping := 1e3 * damping) > 1e3:
+                solver.require_time()
                 raise SolverError("Newton's method found no step") from error
             known, thin = None, False
             continue

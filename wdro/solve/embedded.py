@@ -8,15 +8,16 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import clarabel
-import highspy
 import numpy as np
 from scipy import sparse
 
+from wdro import highs
 from wdro.checks import Array
 from wdro.errors import InfeasibleError, SolverError, UnboundedError
 from wdro.solve.conic import Conic
 
 LONG = 100_000  # entries from which a conic solve may take long enough to be interrupted
+LARGEST_ENTRY = 1e15  # HiGHS's own limit, past which its branch and bound can crash the process
 SMALL_TREE = 20  # integers, up to which HiGHS searches its tree sooner than it runs these
 HEURISTICS = "feasibility_jump", "rins", "rens", "root_reduced_cost"
 CONES = {
@@ -58,22 +59,15 @@ def by_clarabel(program: Conic, tolerance: float, **options: Any) -> tuple[Array
 
 def by_highs(program: Conic, seconds: float) -> tuple[Array, float]:
     """Return the best point with whole numbers, and how far its objective may be above the optimum."""
-    steps, matrix = np.where(program.lattice > 0, program.lattice, 1.0), program.matrix
-    model = highspy.HighsLp()
-    model.num_row_, model.num_col_ = matrix.shape
-    model.col_cost_, model.col_lower_, model.col_upper_ = program.cost * steps, -np.inf * steps, np.inf * steps
-    model.row_lower_, model.row_upper_ = np.where(program.kinds("zero"), program.bound, -np.inf), program.bound
-    model.a_matrix_.start_, model.a_matrix_.index_ = matrix.indptr, matrix.indices
-    model.a_matrix_.value_ = matrix.data * np.repeat(steps, np.diff(matrix.indptr))
-    model.integrality_ = [highspy.HighsVarType(int(step > 0)) for step in program.lattice]
-    solver = highspy.Highs()
-    options = {"output_flag": False, "mip_rel_gap": 0.0, "mip_abs_gap": 1e-7, "time_limit": seconds}
+    matrix = program.matrix * (steps := np.where(program.lattice > 0, program.lattice, 1.0))
+    options: dict[str, Any] = {"mip_rel_gap": 0.0, "mip_abs_gap": 1e-7, "time_limit": seconds}
     if np.count_nonzero(program.lattice) <= SMALL_TREE:
         options |= dict.fromkeys(["mip_allow_restart", *(f"mip_heuristic_run_{name}" for name in HEURISTICS)], False)
-    for name, value in options.items():
-        solver.setOptionValue(name, value)
+    if np.abs(matrix.data).max(initial=0) >= LARGEST_ENTRY:
+        raise SolverError("a whole number has a coefficient too large beside the others for HiGHS; tighten any big-M")
+    rows = np.where(program.kinds("zero"), program.bound, -np.inf), program.bound
+    solver = highs.load(program.cost * steps, matrix, rows, (-np.inf, np.inf), program.lattice > 0, **options)
     solver.HandleUserInterrupt = True
-    solver.passModel(model)
     _interruptible(solver.run, solver.cancelSolve)
     status, info = solver.getModelStatus().name, solver.getInfo()
     if status in ("kInfeasible", "kUnbounded", "kUnboundedOrInfeasible"):

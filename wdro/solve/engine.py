@@ -67,7 +67,8 @@ def has_integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> bool:
 
 def _integers(loss: Loss, constraints: Sequence[cp.Constraint]) -> int:
     variables = {v.id: v for v in (*loss.variables(), *(v for each in constraints for v in each.variables()))}
-    return sum(v.size for v in variables.values() if v.attributes["integer"] or v.attributes["boolean"])
+    choices = sum(each.size * each.vec.size for each in constraints if isinstance(each, cp.FiniteSet))
+    return choices + sum(v.size for v in variables.values() if v.attributes["integer"] or v.attributes["boolean"])
 
 
 class Minimizer:
@@ -89,6 +90,8 @@ class Minimizer:
         self._compile(by_newton=smooth and _integers(loss, constraints) <= MANY_INTEGERS)
         own = solver.name is None and suits_branching(self._compiled.conic, self._terms, len(summary.samples))
         self._solver = replace(solver, branches=own)
+        self._has_branched, self._has_tried_general_solver = own, False
+        self._failure = SolverError("branch and bound found no decision")
 
     def solve(self, near: Values | None, trail: Trail) -> Solution:
         conic, constant = self._compiled.at(trail.radius)
@@ -97,16 +100,28 @@ class Minimizer:
         try:
             with borrowed_threads((len(self._summary.samples) + len(conic.cost)) * len(conic.cost) ** 2):
                 best = self._solve(conic, constant, near, trail)
-        except (SolverError, Abandoned):
-            if not (self._by_newton or self._solver.branches):
-                raise
-            self._compile(by_newton=False)  # Newton's method can stall where the conic form does not
-            self._solver = replace(self._solver, branches=False)
+        except (SolverError, Abandoned) as error:
+            self._solver.require_time()
+            self._failure = self._failure if isinstance(error, Abandoned) else error
+            if not self._change_method():
+                raise self._failure from None
             return self.solve(near, trail)
         primal, duals = self._compiled.unpack(best.x, best.duals)
         solution = Solution(primal, duals, best.objective, best.gap, bool(conic.lattice.any()), self._solver.expired)
         self._last = conic, constant, best, solution
         return solution
+
+    def _change_method(self) -> bool:
+        """After a failure, turn to the next method that has not been tried. Say if there was one."""
+        if self._by_newton or (self._solver.branches and not self._has_tried_general_solver):
+            self._compile(by_newton=False)  # Newton's method can stall where the conic form does not
+            self._solver = replace(self._solver, branches=False)
+            return True
+        if self._has_branched or self._solver.name is not None or not self._compiled.conic.lattice.any():
+            return False
+        self._solver = replace(self._solver, branches=True)  # It holds integers exactly, whatever the big-M.
+        self._has_branched = self._has_tried_general_solver = True
+        return True
 
     def _still_optimal(self, conic: Conic, constant: float) -> Solution | None:
         """The last solution, if the cost has risen by a constant, or at that point not at all.
@@ -138,13 +153,16 @@ class Minimizer:
 
     def _solve(self, conic: Conic, constant: float, near: Values | None, trail: Trail) -> Attempt:
         compiled = self._compiled
+        watched = compiled.rows_of(self._solver.watched) if self._solver.watched else None
 
         def search(summary: Summary) -> Attempt:
             geometry = trail.geometry(conic, self._terms, self._guides, summary)
-            best = Search(geometry, constant, self._solver).run(compiled.pack(near) if near else None, trail.next())
+            best = Search(geometry, constant, self._solver, watched).run(
+                compiled.pack(near) if near else None, trail.next()
+            )
             trail.add(best)
             gap = best.gap + geometry.rounding(best.x, best.frame.unit)
-            return replace(best, x=settle_minor_terms(geometry, best), gap=gap)
+            return replace(best, x=settle_minor_terms(geometry, best, self._solver), gap=gap)
 
         return self._with_far_rows_drawn_in(search) or search(self._summary)
 

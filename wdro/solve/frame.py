@@ -21,6 +21,8 @@ from wdro.solve.scaling import Entries, reciprocal
 from wdro.solve.sensitivity import Sensitivity
 from wdro.solve.summary import Summary, median
 
+ROOM = 10  # the longest step along an axis, in multiples of the room that a constraint leaves
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
@@ -66,6 +68,8 @@ class Geometry:
         sensitivity = Sensitivity(list(dict.fromkeys([*guides, *terms])), len(guides), summary, conic.lattice)
         self._shear, self.start, self._response = sensitivity.shear, sensitivity.start, sensitivity.response
         self._shear_transposed = self._shear.T
+        self._equilibrated = False
+        self.row_limits: Array | None = None
         self._read_constraints()
         still, nudged = self.margin(self.start), self.margin(self.start, nudged=True)
         self.first_unit = (still if still > 1e-10 * nudged else nudged) or self.margin(0 * self.start)
@@ -93,14 +97,20 @@ class Geometry:
         bounds &= conic.lattice[columns] == 0
         self._bounds = columns[bounds], conic.bound[matrix.indices[bounds]] / matrix.data[bounds]
 
-    def on_bounds(self, frame: Frame, u: Array) -> Array:
-        """The point of a frame, with entries that are within the solver's accuracy of a bound put exactly on it."""
-        x, (columns, limits) = frame.point(u), self._bounds
+    def with_scaling(self, equilibrated: bool, row_limits: Array | None = None) -> Geometry:
+        """The same program, in frames where no step changes a row by more than its limit."""
+        changed = copy.copy(self)
+        changed._equilibrated, changed.row_limits = equilibrated, row_limits
+        return changed
+
+    def on_bounds(self, frame: Frame, x: Array) -> Array:
+        """The point, with entries that are within the solver's accuracy of a bound put exactly on it."""
+        columns, limits = self._bounds
         if not (near := np.abs(limits - x[columns]) <= 1e-9 * frame.scales[columns]).any():
             return x
         step = np.zeros(self.size)
         step[columns[near]] = (limits - x[columns])[near]
-        x += self._shear @ step
+        x = x + self._shear @ step
         x[columns[near]] = limits[near] + 0.0
         return x
 
@@ -143,13 +153,19 @@ class Geometry:
         origin = np.where(self.conic.lattice > 0, np.round(origin), origin)
         shifted = replace(self._sheared, bound=self.conic.bound - self.conic.matrix @ origin)
         gradient, unknown = self._shear_transposed @ self.conic.gradient(origin), np.zeros(self.size)
+        column_scales = self._entries.equilibrated_scales if self._equilibrated else self._entries.column_scales
         if not unit:
-            natural = self._entries.column_scales(unknown, unknown, shifted.bound)
+            natural = column_scales(unknown, unknown, shifted.bound)
             unit = float((natural * (self._response(1.0) + np.abs(gradient))).max()) or 1.0
-        anchors = unit * reciprocal(self._response(unit))
+        # A variable that hardly changes the loss would take steps far longer than the constraints allow.
+        reach = np.maximum(self._entries.reach(shifted.bound), self.conic.lattice)
+        longest = np.where(reach > 0, ROOM * reach, np.inf)
+        anchors = np.minimum(unit * reciprocal(self._response(unit)), longest)
         by_cost = unit * reciprocal(np.abs(gradient) * np.count_nonzero(gradient[anchors == 0]))
-        scales = self._entries.column_scales(anchors, by_cost, shifted.bound)
-        scales[scales == 0] = 1
+        scales = column_scales(anchors, by_cost, shifted.bound)
+        scales = np.minimum(np.where(scales > 0, scales, 1), longest)
+        if self.row_limits is not None:
+            scales = self._entries.narrowed(scales, self.row_limits)
         rows = self._entries.row_scales(scales, shifted.bound)
 
         basis, matrix = self._shear.copy(), shifted.matrix.copy()

@@ -13,6 +13,7 @@ import numpy as np
 
 from wdro.checks import Array
 from wdro.solve.active import EXACT, audit_tangent
+from wdro.solve.backends import DEFAULT, Solver
 from wdro.solve.conic import ADRIFT, BREACH, Answer, Conic, Guess, bordered
 from wdro.solve.parts import Part
 from wdro.solve.summary import median
@@ -22,7 +23,7 @@ MOST_CELLS = 2**25
 ENOUGH = 1e-9  # the gap that is accepted once rounding stops the progress
 
 
-def solve_interior(conic: Conic, parts: Sequence[Part], start: Guess) -> Answer | None:
+def solve_interior(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver = DEFAULT) -> Answer | None:
     """An audited minimiser of the conic objective plus the parts, or None if the steps fail to find one."""
     if sum(map(len, parts)) * max(len(part.pieces) for part in parts) * len(start.x) > MOST_CELLS:
         return None
@@ -36,6 +37,7 @@ def solve_interior(conic: Conic, parts: Sequence[Part], start: Guess) -> Answer 
                     best = answer
                 if (best is not None and best.gap <= 10 * EXACT) or point.complementarity <= EXACT / 100:
                     break
+            solver.require_time()
             point.advance()
             if point.complementarity > ADRIFT**2:  # as when the program is infeasible or unbounded
                 break

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from wdro.checks import Array, Rows
-from wdro.errors import UnboundedError
+from wdro.errors import SolverError, UnboundedError
 from wdro.losses.outer import Max
 from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.conic import Answer, Conic, Guess
@@ -40,6 +40,7 @@ def solve_merged(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solv
         _Grouping(part, features, int(min(breadth * max(working_set_size(part), doubtful), len(part))), graded)
         for part, features, doubtful in zip(parts, guessed, start.doubtful or [0] * len(parts), strict=True)
     ]
+    best: Answer | None = None
     while True:
         merged = [grouping.merged() for grouping in groupings]
         try:
@@ -48,21 +49,26 @@ def solve_merged(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solv
             if sum(map(len, merged)) == sum(map(len, parts)):
                 raise
             return solve_merged(conic, parts, start, solver, 8 * breadth)
+        except SolverError:
+            if best is None or not solver.expired:
+                raise
+            return best
         x = answer.x[: len(start.x)]
         found = [part.features(x) for part in parts]
         hidden = sum(g.split(own, few.features(x)) for g, own, few in zip(groupings, found, merged, strict=True))
+        best = Answer(x, answer.duals[: len(conic.bound)], answer.gap + hidden, total_loss(parts, found), found)
         if not hidden > TOLERANCE + sum(part.noise for part in parts) or solver.expired:
-            return Answer(x, answer.duals[: len(conic.bound)], answer.gap + hidden, total_loss(parts, found), found)
+            return best
 
 
 def _solve_rows(conic: Conic, parts: Sequence[Part], start: Guess, solver: Solver) -> Answer:
     if start.predicted and is_dense(conic, parts) and sum(len(part) * part.work for part in parts) > PILOTED:
         nearer = Guess(start.x, start.duals, [part.features(start.x) for part in parts], start.doubtful)
-        return solve_merged(conic, parts, pilot(conic, parts, nearer, narrow=True), solver)
+        return solve_merged(conic, parts, pilot(conic, parts, nearer, narrow=True, solver=solver), solver)
     if start.duals is None and conic.is_linear and sum(map(len, parts)) > UNPILOTED:
         start = Guess(start.x, 0 * conic.bound)
     own = solver.name is None and start.duals is not None and not conic.lattice.any() and is_dense(conic, parts)
-    answer = solve_interior(conic, parts, start) if own else None
+    answer = solve_interior(conic, parts, start, solver) if own else None
     return answer or solve_conic(_with_rows(conic, parts, start.x), solver)
 
 

@@ -2,28 +2,32 @@
 
 An item ordered by the gram beside one ordered by the tonne costs next to nothing either way, but its order should
 still be right. Its entries are solved again on their own, with the constraints that they share priced at their
-multipliers.
+multipliers. Where a multiplier is too small to be known, or its price moves them off a constraint, they get what the
+other entries have left.
 """
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
 
-from wdro.checks import Array
+from wdro.checks import Array, Mask
 from wdro.errors import WdroError
-from wdro.solve.backends import DEFAULT
-from wdro.solve.conic import Cone, Conic
+from wdro.solve.backends import Solver
+from wdro.solve.conic import Conic
 from wdro.solve.frame import Attempt, Geometry
+from wdro.solve.parts import Reading
 from wdro.solve.search import Search
 
 MINOR = 1e-3
+RELIABLE = 1e-6  # the least multiplier, in the frame, that a solve to 1e-11 gives to several digits
 
 
-def settle_minor_terms(geometry: Geometry, best: Attempt) -> Array:
+def settle_minor_terms(geometry: Geometry, best: Attempt, solver: Solver) -> Array:
     conic, x, terms = geometry.conic, best.x, geometry.terms
-    if len(terms) < 2 or conic.quadratic is not None or conic.lattice.any():
+    if len(terms) < 2 or conic.quadratic is not None or conic.lattice.any() or solver.expired:
         return x
     margins = np.array([geometry.term_margin(term, x) for term in terms])
     for index in np.flatnonzero(margins < 1e-7 * margins.max()).tolist():  # rows may be tied on a major kink
@@ -35,21 +39,39 @@ def settle_minor_terms(geometry: Geometry, best: Attempt) -> Array:
         own[term.jacobian.indices] = is_minor  # the major terms come last, and keep what they share
     if not own.any():
         return x
-    rows, held = conic.matrix.tocsr(), np.where(own, 0, x)
-    kept = (abs(rows) @ ~own == 0) & conic.kinds("zero", "nonneg")
-    cones = tuple(Cone(kind, size) for kind in ("zero", "nonneg") if (size := int((kept & conic.kinds(kind)).sum())))
-    cost = conic.cost + (best.duals * ~kept) @ rows
-    alone = Conic(cost[own], None, rows[kept][:, own].tocsc(), conic.bound[kept], cones, conic.lattice[own])
-    narrowed = [
-        replace(term, jacobian=term.jacobian[:, own], constant=term.constant + term.jacobian @ held)
-        for term, is_minor in zip(terms, minor, strict=True)
-        if is_minor
-    ]
-    inner = Geometry(alone, narrowed, narrowed, geometry.summary)
-    try:
-        held[own] = settle_minor_terms(inner, Search(inner, 0.0, DEFAULT).run())
-    except WdroError:
-        return x
-    change, slack = rows @ (held - x), np.maximum(conic.bound - rows @ x, 0)
-    excess = np.where(conic.kinds("nonneg"), change - slack, np.abs(change))
-    return held if (excess <= 1e-9 * best.frame.row_scales).all() else x
+    minors = [term for term, is_minor in zip(terms, minor, strict=True) if is_minor]
+    shared = conic.by_block(abs(conic.matrix) @ ~own + ~conic.kinds("zero", "nonneg")) > 0
+    shared &= conic.by_block(np.abs(best.duals) * best.frame.row_scales) > RELIABLE * best.frame.unit
+    for priced in (shared, np.zeros_like(shared))[: 1 + shared.any()]:
+        with contextlib.suppress(WdroError):
+            if _keeps_rows(conic, best, priced, settled := _settled(geometry, best, minors, own, priced, solver)):
+                return settled
+    return x
+
+
+def _settled(
+    geometry: Geometry, best: Attempt, minors: list[Reading], own: Mask, priced: Mask, solver: Solver
+) -> Array:
+    """Solve for some entries with the others held. The `priced` rows enter the cost, and the rest stay constraints."""
+    conic, x = geometry.conic, np.where(own, 0, best.x)
+    rows, kept = conic.matrix.tocsr(), ~priced & (conic.by_block(abs(conic.matrix) @ own) > 0)
+    ends = np.cumsum([cone.size for cone in conic.cones])
+    cones = (
+        cone._replace(size=int(kept[end - cone.size : end].sum())) for cone, end in zip(conic.cones, ends, strict=True)
+    )
+    cost, bound = conic.cost + (best.duals * priced) @ rows, conic.bound - rows @ x
+    alone = Conic(
+        cost[own], None, rows[kept][:, own].tocsc(), bound[kept], tuple(c for c in cones if c.size), conic.lattice[own]
+    )
+    terms = [replace(t, jacobian=t.jacobian[:, own], constant=t.constant + t.jacobian @ x) for t in minors]
+    inner = Geometry(alone, terms, terms, geometry.summary)
+    solver = Solver(deadline=solver.deadline)
+    x[own] = settle_minor_terms(inner, Search(inner, 0.0, solver).run(), solver)
+    return x
+
+
+def _keeps_rows(conic: Conic, best: Attempt, priced: Mask, x: Array) -> bool:
+    """Whether x stays within the rows and on the priced ones, to a rounding error of the frame and of their terms."""
+    change, slack = conic.matrix @ (x - best.x), np.maximum(conic.bound - conic.matrix @ best.x, 0)
+    excess = np.where(conic.kinds("nonneg") & ~priced, change - slack, np.abs(change))
+    return bool((excess <= 1e-9 * np.minimum(best.frame.row_scales, conic.breaches(x)[1])).all())

@@ -18,11 +18,12 @@ TIGHT: dict[str, dict[str, Any]] = {
     "OSQP": {"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iter": 200_000},
     "SCIP": {"limits/absgap": 5e-5},
 }
+TIME_LIMITS = {"HIGHS": "time_limit", "OSQP": "time_limit", "SCIP": "limits/time", "SCS": "time_limit_secs"}
 
 
-def continuous_by(name: str, program: Conic) -> tuple[Array, Array, Array]:
+def continuous_by(name: str, program: Conic, seconds: float) -> tuple[Array, Array, Array]:
     """Return the point, the slacks and the multipliers."""
-    x, parts, _ = _solve(name, program, {})
+    x, parts, _ = _solve(name, program, _limit(name, seconds))
     if any(constraints[0].dual_value is None for _, constraints in parts):
         raise UnsupportedError(f"{name} gave no multipliers, without which its answer cannot be checked")
     slack = np.concatenate([np.zeros(0), *(np.ravel(slack.value) for slack, _ in parts)])
@@ -32,11 +33,15 @@ def continuous_by(name: str, program: Conic) -> tuple[Array, Array, Array]:
 def integer_by(name: str, program: Conic, seconds: float) -> tuple[Array, float]:
     """Return the best point with whole numbers, and how far its objective may be above the optimum."""
     if name == "SCIP":
-        x, _, raw = _solve(name, program, {"limits/time": min(seconds, 1e20)})
+        x, _, raw = _solve(name, program, _limit(name, seconds))
         return x, raw["model"].getPrimalbound() - raw["model"].getDualbound()
     if seconds < math.inf:
         raise UnsupportedError(f"a time limit needs HiGHS or SCIP for integer decisions, not {name}")
     return _solve(name, program, {})[0], 0.0
+
+
+def _limit(name: str, seconds: float) -> dict[str, Any]:
+    return {TIME_LIMITS[name]: seconds} if name in TIME_LIMITS and seconds < math.inf else {}
 
 
 def _solve(

@@ -17,7 +17,7 @@ from wdro.checks import Array
 from wdro.errors import SolverError, WdroError
 from wdro.losses.outer import Euclidean, Max
 from wdro.solve.active import roughly
-from wdro.solve.backends import estimate
+from wdro.solve.backends import GRACE, Solver, estimate
 from wdro.solve.conic import Conic, Guess
 from wdro.solve.groups import group_far_rows
 from wdro.solve.newton import Line, Model
@@ -34,12 +34,12 @@ SLIGHT = 400_000  # work on rows that is small beside the fixed cost of a step
 SETTLED = 0.15  # a step that moves the mean row by less than this share of the band ends a level
 
 
-def pilot(conic: Conic, parts: Sequence[Part], near: Guess | None, narrow: bool) -> Guess:
+def pilot(conic: Conic, parts: Sequence[Part], near: Guess | None, narrow: bool, solver: Solver) -> Guess:
     """Guess the minimiser of the conic objective plus the parts, from a point `near` it if one is known.
 
     Unless the band is to `narrow`, the guess is only a start for a method that takes all the rows.
     """
-    run = _Pilot(conic, parts)
+    run = _Pilot(conic, parts, solver)
     with contextlib.suppress(WdroError):  # the exact solve will meet the same trouble, and name it
         if near is None:
             run.start_cold(steps=20 if narrow else 2)
@@ -53,8 +53,8 @@ def pilot(conic: Conic, parts: Sequence[Part], near: Guess | None, narrow: bool)
 
 
 class _Pilot:
-    def __init__(self, conic: Conic, parts: Sequence[Part]) -> None:
-        self._conic, self._parts = conic, parts
+    def __init__(self, conic: Conic, parts: Sequence[Part], solver: Solver) -> None:
+        self._conic, self._parts, self._solver = conic, parts, solver
         self.x, self._widths = np.zeros(len(conic.cost)), [math.inf] * len(parts)
         self.duals: Array | None = None
         self.features: Sequence[Array] = ()
@@ -85,7 +85,7 @@ class _Pilot:
             stiffness = np.zeros(len(self.x))
             stiffness[np.concatenate([part.columns for part in self._parts])] = 1e4
             program = self._conic.plus(0 * self.x, sparse.diags_array(stiffness, format="csc"), self.x)
-            self.x, self.duals, *_ = estimate(program)
+            self.x, self.duals, *_ = estimate(program, self._solver)
         self.features = self.features or [part.features(self.x) for part in self._parts]
         margins = [part.outer.margin(f) for part, f in zip(self._parts, self.features, strict=True)]
         bands = near.doubtful or [4 * self._last_band(part) + len(part) // 8 for part in self._parts]
@@ -170,10 +170,11 @@ class _Pilot:
 
         From a start that is far from `feasible`, the step is whole, since its end is feasible or nearly so.
         """
+        self._solver.require_time(GRACE / 4)  # The exact solve needs the rest to come to a decision.
         model = Model(parts, features, self._widths, len(x))
         program = self._conic.plus(model.gradient(), model.hessian(DAMPING, ROWS_PER_COLUMN), x)
         found = roughly(program, Guess(x, self.duals)) if self._dense else None
-        end, self.duals, *_ = found or estimate(program)
+        end, self.duals, *_ = found or estimate(program, self._solver)
         if not np.isfinite(step := end - x).all():
             self.duals = None
             raise SolverError

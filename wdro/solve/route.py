@@ -34,7 +34,7 @@ class Route:
         self.piloted = (self._narrows or heavy) and any(widths)
 
     def pilot(self, near: Guess | None) -> Guess:
-        return pilot(self._conic, self._parts, near, self._narrows)
+        return pilot(self._conic, self._parts, near, self._narrows, self._solver)
 
     def finish(self, guess: Guess) -> Answer:
         breadth = 1 if self._merges or guess.predicted else math.inf

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
 
 from wdro.checks import Array, Rows
 from wdro.solve.conic import Conic
+
+PROPAGATIONS = 3  # The variables' own bounds take one round, a budget a second, and what hangs on that a third.
+FAINT = 0.03  # the weight of a hint beside that of an entry, and of an entry beside that of an anchor
 
 
 class Entries:
@@ -20,6 +27,13 @@ class Entries:
         self._block, self._size = self.blocks[rows], np.abs(matrix.data[real])
         self._column = np.repeat(np.arange(matrix.shape[1]), np.diff(matrix.indptr))[real]
         under_root = conic.kinds("soc") & (np.diff(self.blocks, prepend=-1) == 0)
+        linear, equation = conic.kinds("zero", "nonneg")[rows], conic.kinds("zero")[rows]
+        self._linear = (  # the triplets of the linear rows as inequalities, in which an equation counts twice
+            np.concatenate([rows[linear], len(conic.bound) + rows[equation]]),
+            np.concatenate([self._column[linear], self._column[equation]]),
+            np.concatenate([matrix.data[real][linear], -matrix.data[real][equation]]),
+        )
+        self._width = matrix.shape[1]
         self._tightens = (self._inequality[rows] & (matrix.data[real] > 0)) | under_root[rows]
 
     def row_scales(self, scales: Array, bound: Array) -> Array:
@@ -37,8 +51,7 @@ class Entries:
         scales, free = np.where(anchors > 0, anchors, by_cost), anchors == 0
         if not free.any():
             return scales
-        whole = _largest(self.blocks, np.abs(bound), self._count)
-        forced = _largest(self.blocks, np.where(self._inequality, np.maximum(-bound, 0), np.abs(bound)), self._count)
+        whole, forced = self._bounds(bound)
         limits = np.where(self._tightens, whole[self._block], forced[self._block])
         relief = self._size * scales[self._column] * ~self._tightens
         cheapest = (relief > 0) & (relief == _largest(self._block, relief, self._count)[self._block])
@@ -53,6 +66,54 @@ class Entries:
         for _ in range(2):
             scales = np.where(free, np.minimum(self._sweep(scales, 0 * forced, limits), ceiling), scales)
         return scales
+
+    def equilibrated_scales(self, anchors: Array, by_cost: Array, bound: Array) -> Array:
+        """Keep the `anchors`, and bring the other entries as near to one as can be, in least squares of their logs.
+
+        This is Curtis and Reid's scaling. The costs and the bounds that force the point away from zero count as
+        entries too, and slack bounds only faintly.
+        """
+        size, known = len(anchors), np.flatnonzero(anchors)
+        whole, forced = self._bounds(bound)
+        limited, costly = np.flatnonzero(whole), np.flatnonzero(by_cost * (anchors == 0))
+        unknowns = sparse.eye_array(size + self._count, format="csr")  # the logs of the column and the row scales
+        groups = [
+            (unknowns[self._column] - unknowns[size + self._block], 1 / self._size, 1.0),
+            (unknowns[size + limited], whole[limited], np.where(forced[limited] > 0, 1, FAINT)),
+            (unknowns[costly], by_cost[costly], 1.0),
+            (unknowns[known], anchors[known], 1 / FAINT),
+        ]
+        weights = np.concatenate([np.full(len(sizes), weight) for _, sizes, weight in groups])
+        matrix = sparse.vstack([equations for equations, _, _ in groups]) * weights[:, None]
+        targets = weights * np.log(np.concatenate([sizes for _, sizes, _ in groups]))
+        logs = lsqr(matrix, targets, atol=1e-10, btol=1e-10, iter_lim=1000)[0]
+        return np.where(anchors > 0, anchors, np.exp(logs[:size]))
+
+    @np.errstate(all="ignore")  # a missing bound is infinite
+    def reach(self, bound: Array) -> Array:
+        """How far from zero the linear rows let each column go, by a few rounds of bound propagation."""
+        (rows, columns, entries), limits = self._linear, np.concatenate([bound, -bound])
+        extents = np.full(2 * self._width, np.inf)  # of each column upward, and then downward
+        along, against = columns + self._width * (entries < 0), columns + self._width * (entries > 0)
+        for _ in range(PROPAGATIONS * bool(len(rows))):
+            relief = np.abs(entries) * extents[against]  # the most that an entry can take off its row
+            endless = ~np.isfinite(relief)
+            relief[endless] = 0
+            spare = limits[rows] + np.bincount(rows, relief)[rows] - relief
+            known = np.bincount(rows, endless)[rows] == endless
+            np.minimum.at(extents, along[known], (spare / np.abs(entries))[known])
+        return np.asarray(np.abs(extents).reshape(2, -1).max(axis=0))
+
+    def narrowed(self, scales: Array, row_limits: Array) -> Array:
+        """The scales, reduced until no step along one axis changes a row by more than that row's limit."""
+        limits = _largest(self.blocks, row_limits, self._count)
+        steepest = _largest(self._column, self._size / limits[self._block], len(scales))
+        return np.where(scales * steepest > 1, reciprocal(steepest), scales)
+
+    def _bounds(self, bound: Array) -> tuple[Array, Array]:
+        """For each block: the size of its bounds, and of those among them that force the point away from zero."""
+        forcing = np.where(self._inequality, np.maximum(-bound, 0), np.abs(bound))
+        return _largest(self.blocks, np.abs(bound), self._count), _largest(self.blocks, forcing, self._count)
 
     def _sweep(self, scales: Array, seeds: Array, limits: Array) -> Array:
         """A variable must be able to relax each row that it relaxes, and gains nothing by swamping one it tightens."""
@@ -69,6 +130,14 @@ class Entries:
         room = reciprocal(_largest(column[tightens], 1 / wanted[tightens], len(scales)))
         needed = np.where(needed > 0, needed, np.where(scales > 0, scales, room))
         return np.where(room > 0, np.minimum(needed, room), needed)
+
+
+def with_rows_rescaled(conic: Conic) -> tuple[Conic, Array]:
+    """The program with each row divided by its size, and those sizes. Moving a big-M's switch changes them greatly."""
+    sizes, matrix = Entries(conic).row_scales(np.ones(len(conic.cost)), conic.bound), conic.matrix.copy()
+    sizes[conic.by_block(abs(matrix) @ np.ones(len(conic.cost))) == 0] = 1  # Their bounds may be rounding errors.
+    matrix.data /= sizes[matrix.indices]
+    return replace(conic, matrix=matrix, bound=conic.bound / sizes), sizes
 
 
 def reciprocal(values: Array) -> Array:

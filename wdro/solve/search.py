@@ -9,12 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from wdro.checks import Array
+from wdro.checks import Array, Mask
 from wdro.errors import InfeasibleError, SolverError, UnsupportedError, WdroError
 from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.branching import branch_and_bound
-from wdro.solve.conic import Answer, Guess
-from wdro.solve.frame import Attempt, Frame, Geometry
+from wdro.solve.conic import BREACH, Answer, Guess
+from wdro.solve.frame import ROOM, Attempt, Frame, Geometry
+from wdro.solve.polishing import polished
 from wdro.solve.route import Route
 
 AIM = 2e-8  # the relative gap that ends the search
@@ -24,13 +25,41 @@ FINE = 1e-4  # the share of the first unit that serves as the unit where the row
 
 
 class Search:
-    def __init__(self, geometry: Geometry, constant: float, solver: Solver) -> None:
-        self._geometry, self._constant, self._solver = geometry, constant, solver
+    """The `watched` rows must hold beside their own terms, and not only in the frame."""
+
+    def __init__(self, geometry: Geometry, constant: float, solver: Solver, watched: Mask | None = None) -> None:
+        self._geometry, self._watched = geometry.with_scaling(solver.equilibrated), watched
+        self._constant, self._solver = constant, solver
         self._first_unit = geometry.first_unit
 
     def run(self, near: Array | None = None, lead: tuple[Frame, Guess] | None = None) -> Attempt:
         """`near` is the solution of a similar problem, and `lead` a guess in that problem's frame."""
-        best = (lead and self._follow(*lead)) or self._first(near)
+        best = self._polished((lead and self._follow(*lead)) or self._first(near))
+        with contextlib.suppress(WdroError):  # The check in the modeler's own terms decides if the answer can stand.
+            for _ in range(FRAMES):
+                if self._solver.expired or not self._narrow_to_broken_rows(best):
+                    break
+                best = self._polished(self._attempt(self._geometry.frame(best.x, best.frame.unit), "close"))
+        return best
+
+    def _narrow_to_broken_rows(self, best: Attempt) -> bool:
+        """Limit the later frames to the size of any watched row that the answer breaks. Say if there was one.
+
+        A variable that hardly changes the loss takes long steps, beside which a constraint on it can vanish.
+        """
+        if self._watched is None:
+            return False
+        (excess, terms), limits = self._geometry.conic.breaches(best.x), self._geometry.row_limits
+        broken = self._watched & (excess > BREACH / 10 * terms)
+        limits = np.minimum(np.where(broken, ROOM * terms, np.inf), np.inf if limits is None else limits)
+        self._geometry = self._geometry.with_scaling(self._solver.equilibrated, limits)
+        return bool(broken.any())
+
+    def _polished(self, first: Attempt) -> Attempt:
+        best = self._converged(first)
+        return replace(best, x=polished(self._geometry, best))
+
+    def _converged(self, best: Attempt) -> Attempt:
         first_unit = self._first_unit = self._first_unit or best.frame.unit
         for _ in range(FRAMES - 1):
             unit = min(best.margin, max(best.frame.unit, abs(best.objective))) or FINE * first_unit
@@ -109,7 +138,7 @@ class Search:
         return self._recorded(frame, route.finish(guess))
 
     def _recorded(self, frame: Frame, answer: Answer) -> Attempt:
-        x = self._geometry.on_bounds(frame, answer.x)
+        x = self._geometry.on_bounds(frame, frame.point(answer.x))
         objective, duals = frame.unit * answer.loss + self._fixed_cost(x), answer.duals * frame.unit / frame.row_scales
         return Attempt(x, duals, objective, answer.gap * frame.unit, self._margin(x), frame, answer)
 
