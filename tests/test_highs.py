@@ -41,3 +41,8 @@ def test_rounding_error_may_be_dropped():
 def test_a_program_that_does_not_load_whole_is_refused(entry, lower, options, words):
     with pytest.raises(SolverError, match=words):
         highs.load([1, 1], [[1, entry]], (lower, np.inf), (0, np.inf), **options)
+
+
+def test_a_huge_entry_beside_integers_is_refused():
+    with pytest.raises(SolverError, match=r"1\.0e\+16; tighten any big-M"):
+        highs.load([1, 1], [[1, -1e16]], (-np.inf, 0), (0, 1), [False, True])

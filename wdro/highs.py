@@ -13,6 +13,7 @@ from wdro.errors import SolverError
 
 SMALLEST_ENTRY = 1e-12  # the lowest `small_matrix_value` that HiGHS accepts; it drops the entries up to this size
 NEGLIGIBLE = 1e-9  # HiGHS's own default for that option, here taken relative to an entry's row and column
+LARGEST_BESIDE_INTEGERS = 1e15  # HiGHS's default limit, past which its branch and bound can crash
 WIDEST_RANGE = {
     "small_matrix_value": SMALLEST_ENTRY,
     "large_matrix_value": math.inf,
@@ -42,6 +43,8 @@ def load(
     model.col_lower_, model.col_upper_ = (np.full(matrix.shape[1], side, dtype=float) for side in columns)
     model.a_matrix_.start_, model.a_matrix_.index_, model.a_matrix_.value_ = matrix.indptr, matrix.indices, matrix.data
     if whole is not None and np.any(whole):
+        if (largest := np.abs(matrix.data).max(initial=0)) >= LARGEST_BESIDE_INTEGERS:
+            raise SolverError(f"HiGHS cannot branch with a coefficient of {largest:.1e}; tighten any big-M")
         model.integrality_ = [highspy.HighsVarType(int(flag)) for flag in whole]
     solver = highspy.Highs()
     for name, value in {"output_flag": False, **WIDEST_RANGE, **options}.items():
