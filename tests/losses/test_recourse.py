@@ -149,3 +149,39 @@ def test_every_attribute_is_kept_or_named(attribute):
     else:
         with pytest.raises(wdro.UnsupportedError, match=f"is {attribute}"):
             extreme(1)
+
+
+STAGE, BALL = losses.recourse(y, x + 2 * y, lambda z: x + y >= z, 1), wdro.WassersteinBall([1.0, 2.0], 0.1)
+W = cp.Variable(nonneg=True)
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda: wdro.Problem(STAGE, BALL, [y <= 2]),
+        lambda: wdro.Problem(losses.cvar(3 * STAGE, 0.5), BALL, [cp.FiniteSet(y, [0, 1])]),
+        lambda: wdro.Problem(STAGE, BALL, wdro.chance_constraint(lambda z: z <= y, BALL, 0.5)),
+        lambda: wdro.Problem(STAGE + y, BALL),
+        lambda: wdro.Problem(losses.newsvendor(y, 1, 2) + STAGE, BALL),
+        lambda: wdro.Problem(STAGE + losses.recourse(W, W, lambda z: W + y >= z, 1), BALL),
+        lambda: wdro.Problem(losses.separable([STAGE, losses.linear(y)]), wdro.WassersteinBall([[1, 2]], 0)),
+        lambda: wdro.Problem(losses.newsvendor(x, 1, 2), BALL, [wdro.worst_case_expectation(STAGE, BALL) <= 9, y <= 2]),
+        lambda: wdro.Problem(losses.newsvendor(y, 1, 2) + wdro.worst_case_cvar(STAGE, BALL, 0.5), BALL),
+        lambda: wdro.worst_case(STAGE + y, BALL),
+        lambda: wdro.worst_case_expectation(STAGE + y, BALL),
+    ],
+)
+def test_a_second_stage_variable_outside_its_stage_is_named(misuse):
+    with pytest.raises(wdro.UnsupportedError, match="y is a second-stage variable"):
+        misuse()
+
+
+def test_a_result_has_no_value_for_a_second_stage_variable():
+    with pytest.raises(KeyError, match="y is a second-stage variable"):
+        wdro.Problem(STAGE, BALL).solve()[x + y]
+
+
+def test_each_stage_has_its_own_copy_of_its_variables():
+    twice = wdro.Problem(STAGE + losses.recourse(y, y, lambda z: y >= 2 * z, 1), BALL).solve().value
+    assert twice == pytest.approx(2 + 2 * 1.5 + 0.1 * 4)
+    assert wdro.Problem(losses.newsvendor(y, 1, 2), BALL, [y <= 0.5]).solve()[y] == pytest.approx(0.5)

@@ -2,8 +2,10 @@
 
 import itertools
 import pickle
+import time
 
 import cvxpy as cp
+import highspy
 import numpy as np
 import pytest
 from scipy import optimize
@@ -11,6 +13,8 @@ from scipy import optimize
 import wdro
 from tests.staged import ROUTES, Staged, take_route
 from wdro import losses
+from wdro.losses import polyhedra
+from wdro.reformulations import recourse_cuts
 
 TOP = 25.0
 
@@ -283,3 +287,61 @@ def test_parameters_may_change_between_solves(monkeypatch, route):
     reused = problem(most, share, price)
     for most.value, share.value, price.value in [(1, 4, 1.5), (6, 5, 3), (0, 3.5, 1)]:
         assert reused.solve().value == pytest.approx(problem(most.value, share.value, price.value).solve().value)
+
+
+class Clock:
+    """A second passes for each run of HiGHS, and at no other time. `late` counts those begun after the limit."""
+
+    def __init__(self, monkeypatch, limit):
+        self.now, self.late, run = 0.0, 0, highspy.Highs.run
+
+        def counted(solver):
+            self.now, self.late = self.now + 1, self.late + (self.now >= limit)
+            return run(solver)
+
+        monkeypatch.setattr(time, "monotonic", lambda: self.now)
+        monkeypatch.setattr(highspy.Highs, "run", counted)
+
+
+def test_a_time_limit_holds_wherever_it_falls(monkeypatch):
+    """Among the rows' programs, the cuts and the searches: the limits sweep the whole solve."""
+    take_route(monkeypatch, "search")
+    model = Facility(2, whole=False, rows=5)
+    ball = wdro.WassersteinBall(model.rows, 5, norm=1, support=wdro.Box(0, TOP))
+    with monkeypatch.context() as patch:
+        problem, clock = wdro.Problem(model.loss(), ball), Clock(patch, np.inf)
+        best, outcomes = problem.solve().value, []
+    for limit in [0, 3, *np.linspace(15, clock.now - 6, 5).round(), clock.now - 2]:
+        with monkeypatch.context() as patch:
+            problem, stopped = wdro.Problem(model.loss(), ball), Clock(patch, limit)
+            try:
+                result = problem.solve(time_limit=limit)
+            except wdro.SolverError as error:
+                result = str(error)
+        assert stopped.late <= (0 if isinstance(result, str) else len(model.rows))  # the answer is checked on each row
+        outcomes.append(getattr(result, "exact", None))
+        if isinstance(result, str):
+            assert "the time limit came before any decision" in result
+        else:
+            assert result.lower_bound - 1e-6 <= best <= result.worst_case(ball).value + 1e-5 <= result.value + 1e-4
+    assert outcomes[0] is None
+    assert outcomes.count(False) >= 3
+
+
+@pytest.mark.parametrize("penalty", [12.0, None])
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_time_limit_ends_the_cuts_with_the_best_decisions_own_worst_case(monkeypatch, order, penalty):
+    take_route(monkeypatch, "cuts")
+    model = Facility(5, rows=6, penalty=penalty, sites=3, whole=False)
+    ball = wdro.WassersteinBall(model.rows, 3, order=order, norm=1, support=wdro.Box(0, TOP))
+    problem = wdro.Problem(model.loss(), ball)
+    best = problem.solve().value
+    monkeypatch.setattr(polyhedra, "_walk", None)  # the vertices were listed when the problem was built
+    with monkeypatch.context() as patch:
+        clock, add = Clock(patch, 1), recourse_cuts._Master.add
+        patch.setattr(recourse_cuts._Master, "add", lambda *cut: (add(*cut), setattr(clock, "now", clock.now + 1)))
+        result = problem.solve(time_limit=1)
+    assert clock.now == 1
+    assert not result.exact
+    assert result.lower_bound < best <= result.value + 1e-6
+    assert result.value == pytest.approx(result.worst_case(ball).value, rel=1e-6)

@@ -17,6 +17,7 @@ from wdro.distribution.passes import threads_for_table
 from wdro.errors import InfeasibleError, SolverError, UnboundedError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
+from wdro.losses.later_variables import require_within_stages
 from wdro.problem.merged_means import MergingMinimizer
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
@@ -34,6 +35,7 @@ class Model:
         if not isinstance(ball, WassersteinBall):
             raise TypeError(f"ball must be a WassersteinBall, not a {type(ball).__name__}; wrap the rows in one")
         loss = loss.for_columns(ball.center.columns)
+        require_within_stages(loss.expressions())
         self.loss, self.ball = loss, ball.for_loss(loss)
         if not self.ball.is_settled:
             if (tau := self.error.tau(CONFIDENCE)) == float("inf"):

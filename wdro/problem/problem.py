@@ -10,6 +10,7 @@ import cvxpy as cp
 from wdro import checks
 from wdro.ambiguity import WassersteinBall
 from wdro.losses import Loss
+from wdro.losses.later_variables import require_within_stages
 from wdro.losses.leaves import check_leaves, reserve_ids
 from wdro.problem.chance import ChanceConstraint
 from wdro.problem.checking import checked_optimum
@@ -54,6 +55,7 @@ class Problem:
         check_leaves(parts)
         reserve_ids(parts)
         self._model = Model(loss, ball)
+        require_within_stages(loss.expressions(), self.constraints)
         self.loss, self.ball = self._model.loss, self._model.ball
         require_one_order(self._variables(), self.loss.columns)
 

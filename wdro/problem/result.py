@@ -15,6 +15,7 @@ from wdro.checks import Array
 from wdro.display import card
 from wdro.filtering.removal import with_removal
 from wdro.losses.expressions import evaluate
+from wdro.losses.later_variables import later_ids
 from wdro.problem.fixed_decision import WorstCase, distribution, worst_case_at
 from wdro.problem.guarantee import Guarantee, Setting
 from wdro.problem.model import CONFIDENCE, Model
@@ -76,7 +77,9 @@ class Result:
             raise TypeError(f"index a result by a cvxpy variable or expression, not by {expression!r}")
         for variable in expression.variables():
             if variable.id not in self._values:
-                raise KeyError(f"{variable.name()} is not a variable of this problem")
+                later = variable.id in later_ids([self._model.loss.free])
+                fault = "a second-stage variable, with no single value" if later else "not a variable of this problem"
+                raise KeyError(f"{variable.name()} is {fault}")
         return np.array(evaluate(with_terms_solved(expression, self._values), self._values))[()]
 
     def dual(self, constraint: cp.Constraint) -> Any:

@@ -37,7 +37,7 @@ def best_rule(loss: Loss, ball: WassersteinBall, known: Optimum, minimize: Minim
         return replace(
             known, value=min(known.value, minimize(replace(_program(frozen, ball), frozen=frozen)).objective)
         )
-    if known.value == math.inf and not has_passed(math.inf):
+    if known.value == math.inf and not has_passed(minimize.deadline):
         with suppress(InfeasibleError, SolverError):
             solved = minimize(_program(loss, ball))
             return replace(known, values=solved.values, value=solved.objective)

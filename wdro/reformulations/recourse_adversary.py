@@ -59,7 +59,7 @@ class RecourseAdversary:
 
     def __init__(self, frozen: Loss, ball: WassersteinBall, kept: Array, minimize: Minimize) -> None:
         self._loss, self._ball, self._minimize = frozen, ball, with_decision_made(minimize, frozen)
-        self._deadline = math.inf
+        self._deadline = minimize.deadline
         (self._term,), self._still = frozen.terms, Plan.still(ball.center)
         self._stage, self._coordinates = stage_of(self._term), ball.metric.coordinates(self._term.columns)
         self.directions = ball.metric.rates(evaluate(self._term.slope, {}), self._term.columns)

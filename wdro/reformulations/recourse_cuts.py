@@ -77,7 +77,7 @@ class RecourseCuts(RecourseVertices):
             if loss.has_constant_slopes:
                 raise
             return super().optimize(loss, ball, minimize)  # with z times x, the mean row says too little far out
-        if has_passed(math.inf) and optimum.value < math.inf:
+        if has_passed(minimize.deadline) and optimum.value < math.inf:
             return optimum
         if (
             optimum.exact
@@ -93,7 +93,7 @@ class RecourseCuts(RecourseVertices):
             return optimum
         lower = search.lower
         if (ruled := best_rule(loss, ball, optimum, minimize)).value == math.inf:
-            seconds_left(math.inf)
+            seconds_left(minimize.deadline)
             raise UnsupportedError(
                 f"the optimum is at least {lower:.8g}, but no decision was found whose second stage provably has a "
                 f"solution all over the ball. {ADVICE}"
@@ -123,7 +123,7 @@ class _Search:
         self._loss, self._ball, self._minimize, self._master = loss, ball, minimize, _Master(loss, ball)
         stage = stage_of(loss.terms[0])
         self._kept = np.zeros((0, len(stage.words)))
-        self._rays = stage.known_rays(math.inf)
+        self._rays = stage.known_rays(minimize.deadline)
         self._tried: list[Optimum] = []  # decisions, each with a bound on its worst case
         self._leader: _Leader | None = None
         self.lower, self.size = -math.inf, 0.0
@@ -135,10 +135,10 @@ class _Search:
         except OutOfTime:
             return self._best_so_far()
         except SolverError:
-            if not has_passed(math.inf):
+            if not has_passed(self._minimize.deadline):
                 raise
             return self._best_so_far()
-        return optimum if optimum.exact or not has_passed(math.inf) else self._best_so_far()
+        return optimum if optimum.exact or not has_passed(self._minimize.deadline) else self._best_so_far()
 
     def _until_settled(self) -> Optimum:
         for _ in range(ROUNDS):
@@ -149,7 +149,7 @@ class _Search:
                     return optimum
             except Shortfall as shortfall:
                 self._rays = np.vstack([self._rays, shortfall.rays])
-            seconds_left(math.inf)
+            seconds_left(self._minimize.deadline)
         raise SolverError(f"the decomposition did not settle in {ROUNDS} rounds; the optimum is above {self.lower:.8g}")
 
     def _best_so_far(self) -> Optimum:
