@@ -346,3 +346,18 @@ def test_two_balls_that_share_a_decision_must_agree_on_the_order_of_their_column
     Problem(newsvendor(order), WassersteinBall(REORDERED, 0.1), [covered]).solve()
     order.value = REORDERED.quantile(0.8).to_numpy()
     np.testing.assert_array_equal(covered.holds(DEMAND), (DEMAND.quantile(0.8) >= DEMAND).all(axis=1))
+
+
+def test_two_worst_case_terms_must_agree_too():
+    loss = newsvendor(cp.Variable(3))
+    wdro.worst_case_expectation(loss, WassersteinBall(DEMAND, 0.1))
+    with pytest.raises(ValueError, match="in one order"):
+        wdro.worst_case_cvar(loss, WassersteinBall(REORDERED, 0.1), 0.2)
+
+
+def test_the_loss_of_a_problem_keeps_its_variables_in_the_first_order():
+    loss = newsvendor(order := cp.Variable(3))
+    first = Problem(loss, WassersteinBall(DEMAND, 0))
+    expected, found = first.solve(), Problem(first.loss, WassersteinBall(REORDERED, 0)).solve()
+    np.testing.assert_allclose(found[order], expected[order], rtol=1e-6)
+    assert loss.value(REORDERED).mean() == pytest.approx(expected.value)

@@ -57,7 +57,7 @@ class Problem:
         self._model = Model(loss, ball)
         require_within_stages(loss.expressions(), self.constraints)
         self.loss, self.ball = self._model.loss, self._model.ball
-        require_one_order(self._variables(), self.loss.columns)
+        require_one_order(self._variables(), self.loss.first_columns)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -121,7 +121,7 @@ class Problem:
             for key, value in values.items():
                 variables[key].save_value(value.copy())
             for variable in self._variables():
-                variable.solved_for = self.loss.columns
+                variable.solved_for = self.loss.first_columns
             return Result.of(model, setting, optimum, parameters | values)
 
         return finish
