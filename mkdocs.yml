@@ -18,6 +18,7 @@ plugins:
 nav:
   - index.md
   - certificate.md
+  - radius.md
   - filter.md
   - Modelling:
       - modelling.md

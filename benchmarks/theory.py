@@ -125,7 +125,7 @@ def regression_excess(dim, seed, size=2000, contamination=0.05):
         result = wdro.Problem(losses.regression(coef), wdro.WassersteinBall(data, radius)).solve()
         return math.sqrt(2 / math.pi) * (math.hypot(0.5, np.linalg.norm(result[coef] - truth)) - 0.5), result
 
-    at_tau, result = solved(None)
+    at_tau, result = solved("certified")
     whole = data.error_bound(dim + 1) + transport.wasserstein(clean, second).value / 2
     return solved(0.0)[0], at_tau, solved(whole)[0], result.certificate().lipschitz_bound, 2 * math.sqrt(2) * whole
 

@@ -48,7 +48,8 @@ def filtered(rows):
 
 def whitened(data):
     labelled = np.isin(data.samples[:, -1], (-1, 1)).all()
-    return wdro.WassersteinBall(data, metric=wdro.mahalanobis(data.distribution.covariance, [-1] if labelled else []))
+    metric = wdro.mahalanobis(data.distribution.covariance, [-1] if labelled else [])
+    return wdro.WassersteinBall(data, "certified", metric=metric)
 
 
 BALLS = {
@@ -57,7 +58,7 @@ BALLS = {
     "2023 ball, 2σ": lambda rows, sigma: wdro.OutlierRobustBall(rows, PERTURBATION, CONTAMINATION, 2 * sigma),
     "Filter, radius 0": lambda rows, sigma: wdro.WassersteinBall(filtered(rows), 0.0),
     "Filter, radius ρ": lambda rows, sigma: wdro.WassersteinBall(filtered(rows), PERTURBATION),
-    "Filter, radius τ": lambda rows, sigma: wdro.WassersteinBall(filtered(rows)),
+    "Filter, radius τ": lambda rows, sigma: wdro.WassersteinBall(filtered(rows), "certified"),
     "Filter, radius τ, whitened": lambda rows, sigma: whitened(filtered(rows)),
 }
 

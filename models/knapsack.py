@@ -10,7 +10,7 @@ from wdro.models._names import columns, indexed, one_each
 
 def knapsack(
     weights: Any,
-    radius: float | None = None,
+    radius: float | str | None = None,
     *,
     value: Any,
     capacity: float,
@@ -24,7 +24,7 @@ def knapsack(
         subject to  worst P[z · take > capacity] ≤ risk
 
     Each column is an item, and each row z holds the weights seen on one occasion. Moves are measured in the 1-norm.
-    The certified radius is very cautious here, and may take nothing; cross-validation gives a practical one.
+    The default radius is the least at which the load should fit on new occasions as often as is asked.
 
     Parameters
     ----------

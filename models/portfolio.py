@@ -7,11 +7,12 @@ import cvxpy as cp
 import wdro
 from wdro.models._names import columns, indexed, one_each
 from wdro.models._prices import as_returns
+from wdro.problem.default_metric import for_allocation
 
 
 def portfolio(
     returns: Any,
-    radius: float | None = None,
+    radius: float | str | None = None,
     *,
     tail: float = 0.05,
     risk_aversion: float = 1,
@@ -25,6 +26,7 @@ def portfolio(
         subject to  Σ weight = 1,  0 ≤ weight ≤ cap
 
     Each column is an asset, and each row z holds the returns of one period. Moves are measured in the 1-norm.
+    The default radius measures them in deviations of the returns instead, and so favours mixes of low variance.
 
     Parameters
     ----------
@@ -46,4 +48,4 @@ def portfolio(
 
     loss = wdro.losses.mean_cvar(weight, tail, risk_aversion)
     ball = wdro.WassersteinBall(returns, radius, norm=1, support=None if floor is None else wdro.Box(lower=floor))
-    return wdro.Problem(loss, ball, [cp.sum(weight) == 1, weight <= one_each(cap, assets, "cap")])
+    return wdro.Problem(loss, for_allocation(ball), [cp.sum(weight) == 1, weight <= one_each(cap, assets, "cap")])

@@ -4,14 +4,18 @@ from typing import Any
 
 import wdro
 from wdro.models._names import columns, indexed
+from wdro.problem.default_metric import for_prediction
 
 
-def regression(rows: Any, radius: float | None = None, *, targets: int = 1, kind: str = "absolute") -> wdro.Problem:
+def regression(
+    rows: Any, radius: float | str | None = None, *, targets: int = 1, kind: str = "absolute"
+) -> wdro.Problem:
     """Predict the last columns from the others.
 
         minimise  worst E ‖y − x @ coef − intercept‖
 
     Each row is (x, y). Moves are measured in deviations of the rows, so the radius is free of units.
+    The default radius also leaves room along the features, which shrinks the coefficients that the rows support least.
 
     Parameters
     ----------
@@ -30,4 +34,4 @@ def regression(rows: Any, radius: float | None = None, *, targets: int = 1, kind
 
     deviations = wdro.mahalanobis(wdro.WassersteinBall(rows).center.covariance)
     ball = wdro.WassersteinBall(rows, radius, metric=deviations)
-    return wdro.Problem(wdro.losses.regression(coef, intercept, kind), ball)
+    return wdro.Problem(wdro.losses.regression(coef, intercept, kind), for_prediction(ball, targets))

@@ -5,15 +5,16 @@ from typing import Any
 
 import wdro
 from wdro.models._names import columns, indexed
+from wdro.problem.default_metric import for_prediction
 
 
-def svm(rows: Any, radius: float | None = 0.05, *, flip_cost: float = math.inf) -> wdro.Problem:
+def svm(rows: Any, radius: float | str | None = None, *, flip_cost: float = math.inf) -> wdro.Problem:
     """Separate two classes by a plane.
 
         minimise  worst E max(0, 1 − y (x · coef + intercept))
 
-    Each row is (x, y), with a label y of -1 or 1. Moves are measured in deviations of the features. The radius
-    is 0.05 unless given, because the certified one is often so wide that no plane beats a constant.
+    Each row is (x, y), with a label y of -1 or 1. Moves are measured in deviations of the features. The default radius
+    also leaves room along each feature, which shrinks the coefficients that the rows support least.
 
     Parameters
     ----------
@@ -30,4 +31,4 @@ def svm(rows: Any, radius: float | None = 0.05, *, flip_cost: float = math.inf) 
     deviations = wdro.mahalanobis(wdro.WassersteinBall(rows).center.covariance, pinned=[-1])
     deviations[-1, -1] = flip_cost
     ball = wdro.WassersteinBall(rows, radius, metric=deviations)
-    return wdro.Problem(wdro.losses.hinge(coef, intercept), ball)
+    return wdro.Problem(wdro.losses.hinge(coef, intercept), for_prediction(ball, labelled=True))

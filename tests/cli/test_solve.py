@@ -40,6 +40,15 @@ def test_the_command_gives_what_python_gives(wdro_command):
     assert wdro_command(f"{RESTAURANT} --json").out == outcome.out
 
 
+@pytest.mark.parametrize("command", [RESTAURANT, "fit example:restaurant --target steak"])
+def test_the_certified_radius_is_tau_and_the_default_is_smaller(wdro_command, command):
+    default, certified = (
+        wdro_command(f"{command} --json{more}").json["certificate"] for more in ("", " --radius certified")
+    )
+    assert 0 < default["radius"] < 0.1 * certified["radius"]
+    assert certified["radius"] == pytest.approx(certified["tau"])
+
+
 def test_the_text_names_the_orders_the_removed_rows_and_the_guarantee(wdro_command, save):
     demand = wdro.data.restaurant().reset_index()
     demand.loc[99, "lamb"] = 4000

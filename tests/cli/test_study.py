@@ -3,6 +3,7 @@ import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 
 import wdro
@@ -55,3 +56,10 @@ def test_a_table_dirtier_than_stated_is_flagged_once_and_in_the_report(wdro_comm
     outcome = wdro_command(f"{STUDY} --radius 1 --report r.html")
     assert outcome.err.count("warning") == 1
     assert "Caution:</strong> 25% of the rows" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_the_certified_radius_can_be_a_candidate(wdro_command, save):
+    save("t.csv", demand := wdro.data.restaurant()[["steak", "lamb"]][:100])
+    found = wdro_command(f"{STUDY} --radius 0,certified --injected 0 --methods filter+wdro --json").json
+    tau = wdro.models.newsvendor(wdro.w2project(demand, 0.1), "certified", holding=1, backorder=9).ball.size
+    np.testing.assert_allclose([row["radius"] for row in found["radii"]], [0, tau])

@@ -79,3 +79,22 @@ def test_a_bad_target_is_named(cell):
 def test_a_bad_setting_is_named(estimator, setting, homes):
     with pytest.raises(ValueError, match=next(iter(setting))):
         estimator(**setting).fit(homes[0], homes[1] > 250)
+
+
+@pytest.mark.parametrize("kind", [WassersteinRegressor, WassersteinClassifier])
+@pytest.mark.parametrize("masked", ["X", "y", "sample_weight"])
+def test_a_masked_cell_is_missing(kind, masked):
+    given = {"X": np.arange(40.0).reshape(20, 2), "y": np.arange(20) % 2, "sample_weight": np.ones(20)}
+    given[masked] = np.ma.array(given[masked])
+    given[masked][3] = np.ma.masked
+    with pytest.raises(ValueError, match=r"(?i)nan"):
+        kind().fit(**given)
+
+
+def test_reordered_columns_are_refused_and_reordered_weights_go_by_label(homes):
+    X, price = homes
+    weights = pd.Series(np.arange(200) % 3, X.index)
+    model = WassersteinRegressor().fit(X, price, weights)
+    np.testing.assert_allclose(WassersteinRegressor().fit(X, price, weights[::-1]).coef_, model.coef_)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(X[["age", "area"]])

@@ -3,9 +3,10 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.linear_model import LinearRegression, QuantileRegressor
+from sklearn.linear_model import LinearRegression, QuantileRegressor, RidgeCV
 from sklearn.preprocessing import SplineTransformer
 
+import wdro
 from wdro.estimators import WassersteinRegressor
 
 COEF = np.array([3, -2, 1])
@@ -120,7 +121,18 @@ def test_a_curve_that_splines_fit_exactly_is_solved():
     np.testing.assert_allclose(WassersteinRegressor().fit(basis, age[:, 0] ** 2).predict(basis), age[:, 0] ** 2)
 
 
-def test_the_default_radius_follows_the_noise_of_a_quantile():
-    X, y = plane(bad=0)
-    median, upper = (WassersteinRegressor(loss="quantile", quantile=level).fit(X, y) for level in (0.5, 0.9))
-    assert upper.radius_ == pytest.approx(median.radius_ / 3)
+def test_collinear_spectra_are_fitted_as_well_as_by_a_tuned_ridge():
+    rng, waves = np.random.default_rng(0), np.linspace(0, 1, 60)
+    amounts = rng.normal(size=(600, 8)) * np.geomspace(1, 1e-3, 8)
+    X = amounts @ np.cos(np.pi * np.outer(np.arange(8), waves)) + rng.normal(0, 1e-5, (600, 60))
+    y = 300 * amounts[:, 6] + rng.normal(0, 0.1, 600)
+    peers = WassersteinRegressor(), RidgeCV(np.geomspace(1e-10, 100, 50))
+    ours, ridge = (np.abs(peer.fit(X[:100], y[:100]).predict(X[100:]) - y[100:]).mean() for peer in peers)
+    assert ours < 1.1 * ridge
+
+
+def test_the_default_is_that_of_the_regression_model():
+    X, y = plane(60, bad=0)
+    model, result = WassersteinRegressor(contamination=0).fit(X, y), wdro.models.regression(np.c_[X, y]).solve()
+    assert model.radius_ == pytest.approx(result.radius)
+    assert np.abs(model.predict(X) - y).mean() == pytest.approx(result.certificate().mean_loss, rel=1e-5)

@@ -93,7 +93,7 @@ def test_regression():
 
 def test_svm():
     y = np.sign(Z @ [1, -1, 0.2] + np.random.default_rng(1).normal(0, 4, 20))
-    value, _ = solved(models.svm(DEMAND.assign(y=y)))
+    value, _ = solved(models.svm(DEMAND.assign(y=y), 0.05))
     w, b = cp.Variable(3), cp.Variable()
     penalty = cp.norm(np.linalg.cholesky(np.cov(Z.T, bias=True)).T @ w)
     assert value == pytest.approx(minimum(cp.mean(cp.pos(1 - cp.multiply(y, Z @ w + b))) + 0.05 * penalty), rel=1e-6)

@@ -24,7 +24,7 @@ def test_a_radius_is_chosen_that_beats_the_sample_average_on_new_rows():
 
 def test_a_tie_goes_to_the_widest_radius_and_constraints_stay():
     order, demand = cp.Variable(), np.append(np.random.default_rng(0).uniform(10, 20, 40), 9000)
-    ball = wdro.WassersteinBall(wdro.w2project(demand, 0.1))
+    ball = wdro.WassersteinBall(wdro.w2project(demand, 0.1), "certified")
     problem = wdro.Problem(wdro.losses.newsvendor(order, 1, 9), ball, [order <= 15])
     choice = studies.select_radius(problem, folds=2)
     assert (choice.radius, choice.result[order]) == (problem.ball.size, pytest.approx(15))

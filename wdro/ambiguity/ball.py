@@ -25,7 +25,8 @@ class WassersteinBall:
     ----------
     center : array, data frame, sparse matrix, Samples or Filtered
     radius : float or "certified", optional
-        A distance, never its power. "certified" is τ, the certified error of the center for the loss, and the default.
+        A distance, never its power. By default it is the radius that is best for new rows, which follows from the loss
+        and shrinks as the rows grow in number. "certified" is τ, the certified error of the center, and is wider.
     order : 1, 2 or inf
         The radius bounds the mean move, the root-mean-square move, or the largest move.
     norm : 1, 2 or inf
@@ -41,6 +42,8 @@ class WassersteinBall:
     >>> WassersteinBall([[1.0], [3.0]], radius=0.5, support=Box(lower=0))
     WassersteinBall(2 rows, radius=0.5, order=1, norm=2, support=Box(0.0, inf))
     """
+
+    stated: WassersteinBall | None = None  # Where the default radius has a metric of its own, the ball for any other.
 
     def __init__(
         self,

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser, words: list[str]) -> None:
     written = "write that file with a `prediction` column, as .csv, .tsv, .xlsx or .parquet"
     add("--output", "-o", type=output.table_path, metavar="FILE", help=written)
     options.add_arguments(parser)
-    options.add_radius(parser, default="about the sampling error, in deviations of the rows")
+    options.add_radius(parser)
     table.add_arguments(parser)
 
 

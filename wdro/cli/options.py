@@ -29,8 +29,9 @@ def add_scale(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", type=numbers, metavar="DEVIATION", help=known)
 
 
-def add_radius(parser: argparse.ArgumentParser, default: str) -> None:
-    choices = f"of the ball, or auto to choose it by cross-validation (default: {default})"
+def add_radius(parser: argparse.ArgumentParser) -> None:
+    words = "certified for τ, or auto to choose it by cross-validation"
+    choices = f"of the ball: a number, {words} (default: the one that is best for new rows)"
     parser.add_argument("--radius", type=radius, metavar="R", help=choices)
 
 
@@ -54,4 +55,8 @@ def numbers(text: str) -> list[float]:
 
 
 def radius(text: str) -> float | str:
-    return text if text == "auto" else float(text)
+    return text if text in ("auto", "certified") else float(text)
+
+
+def radii(text: str) -> list[float | str]:
+    return [word if word == "certified" else float(word) for word in text.split(",")]

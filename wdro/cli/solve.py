@@ -17,7 +17,7 @@ def _add_own(parser: argparse.ArgumentParser) -> None:
     options.add_arguments(parser)
     long_table.add_arguments(parser, for_model=True)
     options.add_scale(parser)
-    options.add_radius(parser, default="the model's own, mostly the certified τ")
+    options.add_radius(parser)
     parser.add_argument("--solver", metavar="NAME", help="any solver that cvxpy has (default: Clarabel or HiGHS)")
     limit = "stop the final solve after this long, with the best decision so far and its gap"
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help=limit)

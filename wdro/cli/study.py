@@ -15,7 +15,7 @@ from wdro import studies
 from wdro.cli import describe, long_table, model_options, model_rows, options, output, remark, table
 from wdro.studies import wording
 from wdro.studies.methods import QUICK, build
-from wdro.studies.radius import best_radius, default_radii
+from wdro.studies.radius import best_radius, default_radii, radius_of
 
 SPLITS = {"kfold": "{} random folds", "holdout": "1/{} of the rows, at random", "rolling": "{} successive periods"}
 
@@ -33,7 +33,8 @@ def _add_own(parser: argparse.ArgumentParser) -> None:
     add("--output", "-o", type=output.table_path, metavar="FILE", help="write the comparison as a table")
     methods = f"among {', '.join(studies.METHODS)} (default: all but the last)"
     add("--methods", nargs="+", choices=studies.METHODS, default=QUICK, metavar="NAME", help=methods)
-    add("--radius", type=options.numbers, metavar="LIST", help="radii to choose from (default: from 0 up to τ)")
+    choices = "radii to choose from: numbers, or certified for τ (default: from 0 up to τ)"
+    add("--radius", type=options.radii, metavar="LIST", help=choices)
     injected = (
         "shares of the training rows to corrupt (default: none, and half and all of what --contamination has room for)"
     )
@@ -57,7 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)
     with model_options.blaming(arguments.source):
-        grid = arguments.radius or default_radii(build(model, data, None))
+        grid = [radius_of(model, data, each) for each in arguments.radius or ()]
+        grid = grid or default_radii(build(model, data, None), model)
         design = _design(arguments, data)
         radii = studies.compare(model, data.source, methods="filter+wdro", radius=grid, **design)
         problem = build(model, data, radius := best_radius(radii))

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from wdro import checks
+from wdro.certificates import Certificate
 from wdro.checks import Array
 from wdro.distribution import Samples, is_dask
+from wdro.estimators.linear import Predictors
 from wdro.filtering import Filtered
 
 
@@ -35,14 +39,15 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _features(self, X: Any, reset: bool) -> Samples:
+    def _features(self, X: Any, reset: bool, copy: bool = False) -> Samples:
         """Check the features by scikit-learn's rules, but let `Samples` name the place of a bad cell."""
         if is_dask(X):
             return self._partitioned(X, reset)
+        X = checks.unmasked(X)
         if hasattr(X, "iloc") and any(kind.kind not in "biuf" for kind in np.ravel(X.dtypes)):
             Samples(X)
         values = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=np.float64, ensure_all_finite=False)
-        return Samples(X if hasattr(X, "iloc") else values, copy=False)
+        return Samples(X if hasattr(X, "iloc") else values, copy=copy)
 
     def _partitioned(self, X: Any, reset: bool) -> Samples:
         """scikit-learn would load a Dask collection, so it sees only the columns."""
@@ -59,7 +64,8 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
         """Join features, targets and weights, under the columns' names."""
         weights = features.weights
         if sample_weight is not None:
-            given = sample_weight if is_dask(sample_weight) else np.asarray(sample_weight)
+            as_given = is_dask(sample_weight) or hasattr(sample_weight, "iloc")
+            given = sample_weight if as_given else np.asarray(checks.unmasked(sample_weight))
             weights = features.checked_weights(given if given.ndim else weights * given)
         table = (features if targets is None else features.joined(targets)).reweighted(weights)
         table.columns = [*getattr(self, "feature_names_in_", range(features.dim)), *names]
@@ -69,6 +75,25 @@ class FilteringEstimator(BaseEstimator):  # type: ignore[misc]
     def _record(self, data: Filtered) -> None:
         self.inlier_mask_, self.outlier_scores_, self._reasons = data.kept, data.scores, data.reasons
         self.removal_ = data.removal
+
+
+class LinearPredictor(FilteringEstimator):
+    """A fit holds a copy of the rows until its certificate is read. A stored one holds only the certificate."""
+
+    @cached_property
+    def certificate_(self) -> Certificate:
+        check_is_fitted(self)
+        certificate = self._predictors.certificate()
+        del self._predictors
+        return certificate
+
+    def __getstate__(self) -> dict[str, Any]:
+        certified = {"certificate_": self.certificate_} if "_predictors" in vars(self) else {}
+        return super().__getstate__() | certified
+
+    def _certify_later(self, predictors: Predictors) -> None:
+        self._predictors = predictors
+        self.__dict__.pop("certificate_", None)
 
 
 class ScoredInMemory:

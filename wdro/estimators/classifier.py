@@ -14,10 +14,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_consistent_length, check_is_fitted, column_or_1d
 
-from wdro import losses
+from wdro import checks, losses
 from wdro.checks import Array
 from wdro.distribution import Samples, is_dask
-from wdro.estimators.base import FilteringEstimator, ScoredInMemory, check_fit, linear_scores
+from wdro.estimators.base import LinearPredictor, ScoredInMemory, check_fit, linear_scores
 from wdro.estimators.linear import Predictors, Task, with_target
 from wdro.filtering import w2project
 
@@ -25,7 +25,7 @@ LOSSES = {"logistic": losses.logistic, "hinge": losses.hinge}
 FLAT_FROM = {"logistic": 0.5, "hinge": 1.0}  # no whitened feature lowers the loss faster than this
 
 
-class WassersteinClassifier(ScoredInMemory, ClassifierMixin, FilteringEstimator):  # type: ignore[misc]
+class WassersteinClassifier(ScoredInMemory, ClassifierMixin, LinearPredictor):  # type: ignore[misc]
     """A linear classifier that removes the outliers, and hedges against what may be wrong with the other rows.
 
     With more than two classes, each is fitted against the rest, and the certificate covers the sum of their losses.
@@ -76,7 +76,7 @@ class WassersteinClassifier(ScoredInMemory, ClassifierMixin, FilteringEstimator)
         """
         if self.loss not in tuple(LOSSES):
             raise ValueError(f"loss must be 'logistic' or 'hinge', not {self.loss!r}")
-        features = self._features(X, reset=True)
+        features = self._features(X, reset=True, copy=True)
         check_fit(features, y, self.radius)
         classes, codes = _encoded_in_blocks(y) if is_dask(y) else _encoded(y)
         check_consistent_length(features.weights, codes)
@@ -90,18 +90,20 @@ class WassersteinClassifier(ScoredInMemory, ClassifierMixin, FilteringEstimator)
             shares = dict(zip(classes[present].tolist(), data.removal.classes.values(), strict=True))
             data = replace(data, removal=replace(data.removal, classes=shares))
 
+        loss = LOSSES[self.loss]
+
         def task(code: int) -> Task:
-            return Task(
-                LOSSES[self.loss], with_target(data, features, np.where(codes == code, 1.0, -1.0)), labelled=True
-            )
+            return Task(loss, with_target(data, features, np.where(codes == code, 1.0, -1.0)), labelled=True)
 
         positives = present[1:] if len(present) == 2 else present
         fits = Predictors([partial(task, code) for code in positives], self.radius, self.random_state)
         if fits.radius.max() >= FLAT_FROM[self.loss]:
-            message = f"at a radius of {fits.radius.max():.3g}, the best classifier is a constant; use radius='auto'"
-            warnings.warn(f"{message}, which is certified too", stacklevel=2)
+            message = f"at a radius of {fits.radius.max():.3g}, the best classifier is a constant"
+            advice = "check the perturbation" if self.radius in ("auto", "cv") else "radius='auto' is certified too"
+            warnings.warn(f"{message}; {advice}", stacklevel=2)
         self.classes_, self.coef_, self.intercept_ = classes[present], fits.coef, fits.intercept
-        self.radius_, self.certificate_ = fits.radius, fits.certificate
+        self.radius_ = fits.radius
+        self._certify_later(fits)
         self._record(data)
         return self
 
@@ -135,12 +137,12 @@ def _class_weights(count: int, rows: Samples) -> Array:
 
 def _encoded_in_blocks(y: Any) -> tuple[Any, Any]:
     """Only each block's distinct labels reach the driver."""
-    from wdro.distribution.partitioned import as_array
+    from wdro.distribution.lazy_arrays import as_array
 
     labels = as_array(y)
     if labels.shape[1:] not in ((), (1,)):
         raise ValueError(f"y must be one column of labels, not of shape {labels.shape}")
-    labels = labels.ravel()
+    labels = labels[:, 0] if labels.ndim == 2 else labels
     classes = np.unique(labels.map_blocks(lambda block: _encoded(block)[0], meta=labels).compute())
     return classes, labels.map_blocks(classes.searchsorted, dtype=np.intp)
 
@@ -148,7 +150,7 @@ def _encoded_in_blocks(y: Any) -> tuple[Any, Any]:
 def _encoded(y: Any) -> tuple[Any, Any]:
     import pandas as pd
 
-    labels = column_or_1d(y, warn=True)
+    labels = column_or_1d(checks.unmasked(y), warn=True)
     for row in np.flatnonzero(pd.isna(labels))[:1]:
         raise ValueError(f"y must have a class in every row, but row {row} is NaN or missing")
     assert_all_finite(labels, input_name="y")

@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from wdro.distribution.grid import row_hashes
 from wdro.estimators.base import FilteringEstimator
 from wdro.filtering import Filtered, w2project
-from wdro.filtering.sketch import row_hashes
 
 
 class W2Filter(OutlierMixin, FilteringEstimator):  # type: ignore[misc]
@@ -93,5 +93,5 @@ def _vouched_outliers(data: Filtered) -> Any:
     """Hashes of the vouched rows that would be flagged otherwise. The rows themselves are not stored."""
     if data.vouched is None or not (rows := data.vouched & (data.scores > 1 - 1e-12)).any():
         return []
-    outliers = data.source.reweighted(np.ones_like(data.source.weights)).take(rows)
+    outliers = data.source.reweighted(1 + 0 * data.source.weights).take(rows)
     return outliers.gather(lambda part: part.map_rows(row_hashes), np.union1d)

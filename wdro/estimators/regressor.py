@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 from operator import itemgetter
 from typing import Any, Self
@@ -14,14 +13,14 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from wdro import checks, losses
 from wdro.checks import Array
 from wdro.distribution import Samples, is_dask
-from wdro.estimators.base import FilteringEstimator, ScoredInMemory, check_fit, linear_scores
+from wdro.estimators.base import LinearPredictor, ScoredInMemory, check_fit, linear_scores
 from wdro.estimators.linear import Predictors, Task, with_target
 from wdro.filtering import Filtered, w2project
 
 LOSSES = ("absolute", "quantile", "huber", "squared")
 
 
-class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, FilteringEstimator):  # type: ignore[misc]
+class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, LinearPredictor):  # type: ignore[misc]
     """Linear regression that removes the outliers, and hedges against what may be wrong with the other rows.
 
     Parameters
@@ -37,8 +36,9 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
     threshold : float
         Where the Huber loss turns linear, in robust deviations of the residuals.
     radius : "auto", "certified", "cv" or float
-        In deviations of the kept rows. "auto" is of the size of the sampling error, "certified" is the certificate's
-        τ, and "cv" is chosen by robust cross-validation. The certificate holds for each.
+        A number is in deviations of the kept rows, and so is "certified", the certificate's τ. "auto" is the default
+        radius of a `WassersteinBall`, in a metric that leaves more room along the features that matter less. "cv" is
+        the multiple of it that robust cross-validation prefers. The certificate holds for each.
     random_state : int, optional
         Seeds the folds of "cv". Nothing else is random.
 
@@ -53,6 +53,7 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
     removal_ : Removal or None
         What was removed, as a share of the rows and of each target's total; None if nothing was.
     certificate_ : Certificate
+        It is computed when it is first read, or when the estimator is pickled. On Dask, `fit` computes it.
 
     Examples
     --------
@@ -90,19 +91,18 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
         """
         if self.loss not in LOSSES:
             raise ValueError(f"loss must be one of {', '.join(map(repr, LOSSES))}, not {self.loss!r}")
-        features, targets = self._features(X, reset=True), _targets(y)
+        features, targets = self._features(X, reset=True, copy=True), _targets(y)
         check_fit(features, y, self.radius)
         check_consistent_length(features.weights, targets.weights)
         names = list(targets.columns if targets.columns is not None else [f"y{j}" for j in range(targets.dim)])
         table = self._table(features, targets, ["y"] if names == ["y0"] else names, sample_weight)
         data = w2project(table, self.contamination, self.perturbation, targets=targets.dim, keep=keep)
         columns = [None] if targets.dim == 1 else [targets.map_rows(itemgetter((..., j))) for j in range(targets.dim)]
-        fits = Predictors(
-            [partial(self._task, data, features, each) for each in columns], self.radius, self.random_state
-        )
+        task = partial(_task, self.loss, self.quantile, checks.number(self.threshold, "threshold"), data, features)
+        fits = Predictors([partial(task, each) for each in columns], self.radius, self.random_state)
         shown = 0 if (y if is_dask(y) else np.asarray(y)).ndim == 1 else slice(None)
         self.coef_, self.intercept_, self.radius_ = fits.coef[shown], fits.intercept[shown], fits.radius[shown]
-        self.certificate_ = fits.certificate
+        self._certify_later(fits)
         self._record(data)
         return self
 
@@ -110,15 +110,14 @@ class WassersteinRegressor(ScoredInMemory, MultiOutputMixin, RegressorMixin, Fil
         check_is_fitted(self)
         return linear_scores(self._features(X, reset=False), self.coef_, self.intercept_)
 
-    def _task(self, data: Filtered, features: Samples, target: Array | None) -> Task:
-        data = with_target(data, features, target)
-        threshold = checks.number(self.threshold, "threshold") * (_deviation(data) if self.loss == "huber" else 1)
-        loss = partial(losses.regression, kind=self.loss, quantile=self.quantile, threshold=threshold)
-        if self.loss != "quantile":
-            return Task(loss, data, order=2 if self.loss == "squared" else 1)
-        # At the optimum the slope of this loss has the deviation √(q (1 − q)), and a radius costs max(q, 1 − q).
-        level = checks.share(self.quantile, "quantile")
-        return Task(loss, data, noise_ratio=math.sqrt(level * (1 - level)) / max(level, 1 - level))
+
+def _task(
+    kind: str, quantile: float, threshold: float, data: Filtered, features: Samples, target: Array | None
+) -> Task:
+    data = with_target(data, features, target)
+    threshold *= _deviation(data) if kind == "huber" else 1
+    loss = partial(losses.regression, kind=kind, quantile=quantile, threshold=threshold)
+    return Task(loss, data, order=2 if kind == "squared" else 1)
 
 
 def _targets(y: Any) -> Samples:
@@ -132,8 +131,7 @@ def _targets(y: Any) -> Samples:
 
 def _deviation(data: Filtered) -> float:
     """The robust deviation of the residuals from a median regression."""
-    task, rows = Task(losses.regression, data), data.distribution
-    fit = task.fit(task.radius("auto", None))
+    fit, rows = Task(losses.regression, data).fit("auto"), data.distribution
     errors, chances = rows.law(losses.regression(fit.coef, fit.intercept).on_samples)
     median = float(np.quantile(errors, 0.5, weights=rows.weights if rows.in_memory else chances, method="inverted_cdf"))
     spread = float(np.sqrt(rows.covariance[-1, -1]))

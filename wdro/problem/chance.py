@@ -24,6 +24,7 @@ from wdro.losses.expressions import Values, evaluate
 from wdro.losses.loss import Term
 from wdro.losses.outer import Max
 from wdro.problem.chance_evidence import failures, necessary
+from wdro.problem.chance_radius import chance_radius
 from wdro.problem.column_order import record_order
 from wdro.problem.model import CONFIDENCE, Model, flattened
 from wdro.reformulations.chance import MixedIntegerForm, lengths
@@ -43,12 +44,13 @@ class ChanceConstraint(list[cp.Constraint]):
     kind : str
         The same, in words.
     risk, radius : float
+        Separate conditions each have their own default radius, and `radius` is the largest.
     """
 
-    def __init__(self, parts: Sequence[Term], ball: WassersteinBall, risk: float, exact: bool) -> None:
+    def __init__(self, parts: Sequence[Term], balls: Sequence[WassersteinBall], risk: float, exact: bool) -> None:
         super().__init__()
-        self._parts, self._ball = parts, ball
-        self.risk, self.radius, self.exact = risk, ball.size, exact
+        self._parts, self._balls, self._ball = parts, balls, max(balls, key=lambda ball: ball.size)
+        self.risk, self.radius, self.exact = risk, self._ball.size, exact
         self.kind = "exact mixed-integer form" if exact else "CVaR approximation (safe, not exact)"
 
     def __repr__(self) -> str:
@@ -70,7 +72,7 @@ class ChanceConstraint(list[cp.Constraint]):
         """
         if isinstance(self._ball, OutlierRobustBall):
             raise UnsupportedError("the probability of failure has no closed form on an outlier-robust ball")
-        return max(_worst_probability(part, self._ball) for part in self._parts)
+        return max(map(_worst_probability, self._parts, self._balls))
 
     def failure_bound(self, confidence: float = CONFIDENCE) -> float:
         """A certified bound on the true probability of failure, at the values that the variables hold.
@@ -114,6 +116,7 @@ def chance_constraint(
     condition : function
         Maps a row z to inequalities that are linear in z and, separately, in the decision.
     ball : WassersteinBall
+        Its default radius is the least at which the constraint should hold on new rows, with 95% confidence.
     risk : float
     exact : bool
         False gives the convex CVaR approximation, which is safe on any ball but shuts out some good decisions.
@@ -145,15 +148,20 @@ def chance_constraint(
     read, dim = Conditions.read(condition, ball.center.dim, equations=False), ball.center.dim
     features, entries = Features(read.expression, read.z), list(range(len(read.words)))
     whole = features.checked_term(Max(np.eye(len(entries))))
-    ball = ball.for_loss(Loss((), dim)) if ball.is_settled else Model(Loss((whole,), dim), ball).ball
     record_order(read.expression.variables(), ball.center.columns)
     parts = [whole] if joint else [features.term(Max(np.eye(1)), [entry]) for entry in entries]
-    result = ChanceConstraint(parts, ball, risk, bool(exact))
-    for part in parts:
+    if ball.radius is None:  # Separate conditions may differ in their units, so each gets its own radius.
+        default = partial(chance_radius, risk=risk, exact=bool(exact))
+        balls = [Model(Loss((part,), dim), ball, default).ball for part in parts]
+    else:
+        ball = ball.for_loss(Loss((), dim)) if ball.is_settled else Model(Loss((whole,), dim), ball).ball
+        balls = [ball] * len(parts)
+    result = ChanceConstraint(parts, balls, risk, bool(exact))
+    for part, own in zip(parts, balls, strict=True):
         if exact:
-            result += MixedIntegerForm(part, ball, risk, partial(_ranges, given)).constraints()
+            result += MixedIntegerForm(part, own, risk, partial(_ranges, given)).constraints()
         else:
-            result += _by_cvar(part, ball, risk)
+            result += _by_cvar(part, own, risk)
     for constraint in result:
         constraint.set_label(f"chance constraint, {result.kind}")
         constraint._chance = result

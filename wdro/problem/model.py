@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from wdro.errors import InfeasibleError, SolverError, UnboundedError
 from wdro.losses import Loss
 from wdro.losses.expressions import Values, brief
 from wdro.losses.later_variables import require_within_stages
+from wdro.problem.default_radius import default_radius
 from wdro.problem.merged_means import MergingMinimizer
 from wdro.reformulations import Program, choose
 from wdro.reformulations.base import Minimize, Optimum
@@ -25,11 +26,13 @@ from wdro.reformulations.idle_support import without_idle_support
 from wdro.solve import Solution, Solver, Summary, Trail, has_integers, minimize_in_passes
 from wdro.solve.backends import DEFAULT
 
-CONFIDENCE = 0.95  # of the default radius
+CONFIDENCE = 0.95  # of the certified radius
 
 
 class Model:
-    def __init__(self, loss: Loss, ball: WassersteinBall) -> None:
+    def __init__(
+        self, loss: Loss, ball: WassersteinBall, default: Callable[[Loss, WassersteinBall], float] = default_radius
+    ) -> None:
         if not isinstance(loss, Loss):
             raise TypeError(f"loss must come from wdro.losses or Loss.from_function, not be a {type(loss).__name__}")
         if not isinstance(ball, WassersteinBall):
@@ -38,10 +41,16 @@ class Model:
         require_within_stages(loss.expressions())
         self.loss, self.ball = loss, ball.for_loss(loss)
         if not self.ball.is_settled:
-            if (tau := self.error.tau(CONFIDENCE)) == float("inf"):
-                raise ValueError("too few rows were kept to certify any radius; give one")
-            self.ball = self.ball.but(radius=tau)
+            self.ball = self.ball.but(radius=self._settled_radius(default))
         self.reformulation = choose(loss, self.ball)
+
+    def _settled_radius(self, default: Callable[[Loss, WassersteinBall], float]) -> float:
+        tau = self.error.tau(CONFIDENCE)
+        if self.ball.radius is None:
+            return min(default(self.loss, self.ball), tau)
+        if tau == float("inf"):
+            raise ValueError("too few rows were kept to certify any radius; give one, or leave it out")
+        return tau
 
     @cached_property
     def error(self) -> Error:

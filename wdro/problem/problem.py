@@ -98,7 +98,8 @@ class Problem:
         """
         radii = [checks.number(radius, "each radius") for radius in radii]
         finish = self._finisher(chosen := Solver.read(solver))
-        solved = along(self._model, sorted(set(radii)), self.constraints, chosen)
+        first = self._model if self.ball.stated is None else Model(self.loss, self.ball.stated.but(radius=0.0))
+        solved = along(first, sorted(set(radii)), self.constraints, chosen)
         results = {model.ball.size: finish(model, optimum) for model, optimum in solved}
         return [results[radius] for radius in radii]
 

@@ -12,7 +12,7 @@ import wdro
 from wdro.display import card
 from wdro.filtering.removal import with_removal
 from wdro.studies.comparison import compare
-from wdro.studies.methods import Model, Rebuilt, build
+from wdro.studies.methods import Model, Rebuilt, build, is_ours
 
 FACTORS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1)
 
@@ -70,9 +70,11 @@ def select_radius(
         if "n_jobs" in design:
             raise ValueError("n_jobs needs the function that builds the problem, as model=")
         design["n_jobs"] = 1
+    if (stated := problem.ball.stated) is not None:
+        problem = wdro.Problem(problem.loss, stated.but(radius=0.0), problem.constraints)
     data, model = problem.ball.filtered, model or Rebuilt(problem)
     told = {"contamination": data.contamination, "perturbation": data.perturbation, "scale": data.stated_covariance}
-    radii = default_radii(problem) if radii is None else radii
+    radii = default_radii(problem, model) if radii is None else radii
     table = compare(
         model, data.source, methods="filter+wdro", radius=radii, score_kept=True, keep=data.vouched, **told, **design
     )
@@ -81,9 +83,21 @@ def select_radius(
     return RadiusChoice(radius, chosen, chosen.solve(), table)
 
 
-def default_radii(problem: wdro.Problem) -> list[float]:
-    top = max(problem.ball.size, wdro.Problem(problem.loss, problem.ball.but(radius="certified")).ball.size)
+def default_radii(problem: wdro.Problem, model: Model) -> list[float]:
+    """Zero, and steps up to τ or to the problem's own radius."""
+    ball = problem.ball.stated or problem.ball
+    top = max(ball.size if ball.is_settled else 0, wdro.Problem(problem.loss, ball.but(radius="certified")).ball.size)
+    if is_ours(model) and problem.chance_constraints:  # The loss may read no column, and then has no τ of its own.
+        top = max(top, radius_of(model, ball.filtered, "certified"))
     return list(dict.fromkeys(top if factor == 1 else float(f"{factor * top:.2g}") for factor in FACTORS))
+
+
+def radius_of(model: Model, data: wdro.Filtered, radius: float | str) -> float:
+    """A number as it is, or the model's τ on these rows for "certified"."""
+    if not isinstance(radius, str):
+        return radius
+    problem = build(model, data, radius)
+    return max([problem.ball.size, *(chance.radius for chance in problem.chance_constraints)])
 
 
 def best_radius(table: pd.DataFrame) -> float:
