@@ -123,7 +123,7 @@ class Compiled:
         """The rows that some constraints became, by id, with those of the variables that cvxpy added for them."""
         matrix, (owners, sizes) = self.conic.matrix, np.transpose(self._row_owners)
         ids = np.repeat(owners, sizes)[: len(self._real)]
-        rows: Mask = np.isin(ids, list(constraints))[self._real[: len(ids)]]
+        rows = np.isin(ids, list(constraints))[self._real[: len(ids)]]
         rows = np.pad(rows, (0, matrix.shape[0] - len(rows))) & self.conic.kinds("zero", "nonneg", "soc")
         added, pattern = np.ones(matrix.shape[1], dtype=bool), abs(matrix.sign())
         for variable in self.variables:
@@ -131,7 +131,7 @@ class Compiled:
                 added[first : first + variable.size] = False
         while (wider := rows | (self.conic.by_block(pattern @ (added * (rows @ pattern))) > 0)).sum() > rows.sum():
             rows = wider
-        return rows
+        return np.asarray(rows)
 
     def pack(self, values: Values) -> Array:
         """The vector x with the variables at some values, and with zero for those that have none."""

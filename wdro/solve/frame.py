@@ -114,6 +114,10 @@ class Geometry:
         x[columns[near]] = limits[near] + 0.0
         return x
 
+    def only_what_is_read(self, x: Array) -> Array:
+        """The point with zero for the continuous entries that no term reads, as at the first frame's origin."""
+        return np.where((self._response(1.0) > 0) | (self.conic.lattice > 0), x, 0.0)
+
     def margin(self, x: Array, nudged: bool = False) -> float:
         """The margin of a typical row at x, perhaps after the adversary's nudge, summed over the guides."""
         margin = sum(self.term_margin(guide, x, nudged) for guide in self._guides)

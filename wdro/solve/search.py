@@ -13,7 +13,7 @@ from wdro.checks import Array, Mask
 from wdro.errors import InfeasibleError, SolverError, UnsupportedError, WdroError
 from wdro.solve.backends import Solver, solve_conic
 from wdro.solve.branching import branch_and_bound
-from wdro.solve.conic import BREACH, Answer, Guess
+from wdro.solve.conic import ADRIFT, BREACH, Answer, Guess
 from wdro.solve.frame import ROOM, Attempt, Frame, Geometry
 from wdro.solve.polishing import polished
 from wdro.solve.route import Route
@@ -67,7 +67,7 @@ class Search:
             aim *= max(min(abs(best.objective), 100 * unit), unit / 10)
             if best.gap <= aim or best.gap <= 100 * self._geometry.rounding(best.x, unit) or self._solver.expired:
                 return best
-            if (attempt := self._refined(best.x, unit)) is None:
+            if (attempt := self._refined(best, unit)) is None:
                 break
             best, progress = min(best, attempt, key=lambda a: a.gap), attempt.gap < best.gap / 2
             if not progress:
@@ -81,8 +81,10 @@ class Search:
             )
         return best
 
-    def _refined(self, x: Array, unit: float) -> Attempt | None:
-        """Solve again around x. Where the rows fit exactly, `unit` is mere rounding error, so try a coarser one too."""
+    def _refined(self, best: Attempt, unit: float) -> Attempt | None:
+        """Solve again around an answer. Where the rows fit exactly, `unit` is rounding error, so try a coarser one."""
+        # What the loss does not read may have been left too far from its optimum for a much finer frame to see.
+        x = self._geometry.only_what_is_read(best.x) if unit < best.frame.unit / ADRIFT else best.x
         for each in sorted({unit, max(unit, FINE * self._first_unit)}):
             with contextlib.suppress(WdroError):
                 return self._attempt(self._geometry.frame(x, each), "close")
