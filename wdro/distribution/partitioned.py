@@ -17,8 +17,7 @@ import numpy as np
 from wdro.checks import Array, Mask, Rows
 from wdro.distribution import grid, lazy_arrays
 from wdro.distribution.labels import are_names, as_pandas, listing
-from wdro.distribution.lazy_arrays import aligned, by_block, is_fixed, task_name
-from wdro.distribution.lazy_arrays import as_array as as_array
+from wdro.distribution.lazy_arrays import aligned, as_array, by_block, is_fixed, task_name
 from wdro.distribution.ranks import histogram
 from wdro.distribution.samples import Samples, T, flags, is_dask
 from wdro.distribution.survey import Survey

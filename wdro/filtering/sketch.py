@@ -8,7 +8,7 @@ import numpy as np
 
 from wdro.checks import Array, Rows
 from wdro.distribution import Samples
-from wdro.distribution.grid import row_hashes as row_hashes
+from wdro.distribution.grid import row_hashes
 from wdro.distribution.ranks import evenly_spaced
 
 MOST_ROWS = 3000
