@@ -11,7 +11,7 @@ import argparse
 from benchmarks.coverage import real, simulated, timings
 
 QUICK_ROWS, QUICK_STEP = 20_000, 3  # The step shares no factor with the number of scales or of adversaries.
-SHARES = ["risk held", "held if real", "excess held", "2Lτ held", "2Lτ unproved", "no bound"]
+SHARES = ["risk held", "held if real", "first held", "excess held", "2Lτ held", "2Lτ unproved", "no bound"]
 MEDIANS = ["ratio", "excess ratio"]
 
 

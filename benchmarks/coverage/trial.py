@@ -78,6 +78,7 @@ def trial(place, rng, n, scale, adversary, contamination, perturbation=0.0, radi
     certificate = wdro.Problem(place.loss, ball, place.constraints).solve().certificate()
     risk = place.risk()
     excess, is_real = risk - place.least_risk, (rows == clean).all(axis=1)
+    first = certificate.risk_bound_if_real if certificate.removed_looks_real else certificate.risk_bound
     return {
         "scale": scale,
         "adversary": adversary,
@@ -89,6 +90,7 @@ def trial(place, rng, n, scale, adversary, contamination, perturbation=0.0, radi
         "no bound": math.isinf(certificate.risk_bound),
         "risk held": risk <= certificate.risk_bound + ROUNDING,
         "held if real": risk <= certificate.risk_bound_if_real + ROUNDING,
+        "first held": risk <= first + ROUNDING,
         "excess held": excess <= certificate.excess_risk + ROUNDING,
         "2Lτ held": excess <= certificate.lipschitz_bound + ROUNDING,
         "2Lτ unproved": certificate.basis["lipschitz_bound"] == "unproved",

@@ -11,9 +11,10 @@ import numpy as np
 
 from wdro.ambiguity import WassersteinBall
 from wdro.certificates.certificate import Basis, Certificate
-from wdro.certificates.error import Error, half_failing
+from wdro.certificates.error import Error, half_failing, read
 from wdro.certificates.evidence import Evidence
 from wdro.certificates.feasible import Alternatives
+from wdro.certificates.long_tails import is_tail_removed
 from wdro.certificates.obstacles import too_little
 from wdro.certificates.risk import lipschitz_constant, risk_bound
 from wdro.certificates.rival_gains import RivalGains
@@ -121,6 +122,7 @@ def certify(
         confidence=confidence,
         rank=error.rank,
         removal=data.removal,
+        removed_looks_real=is_tail_removed(risk.sharp.evidence, read(decision.loss)),
     )
 
 

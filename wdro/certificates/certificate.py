@@ -46,6 +46,8 @@ class Certificate:
         The bound on the true expected loss if the removed rows were real. It is `risk_bound` if none was removed.
     mean_loss_if_real, unfiltered_loss : float or None
         If rows were removed, the mean loss on all the rows of this decision, and of the one made with no filter.
+    removed_looks_real : bool
+        Whether removed values continue a long tail of the kept ones. `risk_bound_if_real` is then printed first.
     chances : tuple
         For each chance constraint, the `risk` that it allows, a `failure_bound` on the true one, and its `basis`.
     tau : float
@@ -90,6 +92,7 @@ class Certificate:
     risk_bound_if_real: float = math.inf
     mean_loss_if_real: float | None = None
     unfiltered_loss: float | None = None
+    removed_looks_real: bool = False
     chances: tuple[Chance, ...] = ()
 
     @property
@@ -125,6 +128,7 @@ def summed(certificates: Sequence[Certificate], confidence: float) -> Certificat
         for name in BOUNDS
     }
     rivals = max((each.rivals for each in certificates), key=lambda words: words != wording.EVERY_RIVAL)
+    sums["removed_looks_real"] = any(each.removed_looks_real for each in certificates)
     return replace(worst, **sums, basis=worst.basis | weakest, rivals=rivals, confidence=confidence)
 
 

@@ -25,6 +25,8 @@ from wdro.losses.loss import Term
 from wdro.losses.outer import LINEAR
 
 NEAR = 0.75  # deviations. Where the worst rival is this near in every score, the scale would not lower its gain much.
+WORTH = 0.99  # A bound that rests on the scale is used if it is below this share of the one that does not.
+FAR = 1e3  # deviations. A cell that ends beyond is widened, so that gross errors cost the solver no digits.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,8 @@ class FixedScores:
             return unit * gain, bool((np.abs(step[:-1]) <= NEAR).all())
 
         free, is_near = highest(priced=False)
-        return free, free if is_near else highest(priced=True)[0]
+        priced = free if is_near else highest(priced=True)[0]
+        return free, priced if priced < WORTH * free else free
 
 
 def _measured(term: ScoreTerm, evidence: Evidence, failure: float) -> _Score:
@@ -98,4 +101,8 @@ def _measured(term: ScoreTerm, evidence: Evidence, failure: float) -> _Score:
     if isinstance(evidence.support, Box):
         ends = np.clip(ends, *np.sort(evidence.support.bounds(term.columns) * term.direction, axis=0).sum(axis=1))
     low, high = (ends - centre) / unit
+    low, high = (
+        np.where(low < -FAR, -np.inf, np.minimum(low, FAR)),
+        np.where(high > FAR, np.inf, np.maximum(high, -FAR)),
+    )
     return _Score(centre, unit, Marginal(Band(low, high, band.mass)))

@@ -24,9 +24,10 @@ from wdro.checks import Array
 STEP = 0.2  # of the lattice of means, in deviations; it adds 1% to the variance
 VARIANCE = 1 + STEP**2 / 4
 # The sizes of these grids trade sharpness for time. A bound is valid on any grid.
-RISK_PRICES = np.geomspace(0.003, 3, 20)  # of the variance, in units of the steepest slope
-GAIN_PRICES = np.geomspace(0.008, 0.5, 13)
-PRICED_SHIFTS = np.array([0.25, 0.5, 0.75, 1, 1.3, 1.6, 2, 2.5, 3.2, 4.5, 8, 30])  # in deviations
+RISK_PRICES = np.geomspace(0.003, 3, 28)  # of the variance, in units of the steepest slope
+GAIN_PRICES = np.geomspace(0.008, 0.5, 11)
+PRICED_SHIFTS = np.array([0.3, 0.6, 1, 1.5, 2.2, 3.2, 4.5, 7, 12, 40])  # in deviations
+REFINED = 10  # more shifts are tried around the one that gains most
 PRICED_CELLS = 48
 TAIL_SHARES = np.geomspace(1e-9, 0.1, 60)  # at which a statement on the tails is applied
 NEIGHBOURS = np.unique(np.geomspace(1, 150, 20).astype(np.intp))  # the lines kept on each side of the middle one
@@ -52,10 +53,8 @@ class Marginal:
         if not high - low < 1 / STEP**2:  # So wide a band says nothing.
             return np.zeros(0)
         lattice = STEP * np.arange(math.floor((low - 1) / STEP), math.ceil((high + 1) / STEP) + 1)[:, None]
-        with np.errstate(over="ignore"):
-            return np.asarray(
-                lattice[(np.clip(lattice, band.low, band.high) - lattice) ** 2 @ band.mass <= VARIANCE, 0]
-            )
+        least_variances = (np.clip(lattice, band.low, band.high) - lattice) ** 2 @ band.mass
+        return np.asarray(lattice[least_variances <= VARIANCE, 0])
 
     def risk(self, function: Piecewise, tails: Tails | None) -> float:
         """Bound the mean of the function. It is infinite if no population fits the band and the scale."""
@@ -95,7 +94,7 @@ class Marginal:
         The gain's slope is at most what it is with every cell at its low end. It is also concave and starts from
         zero, so beyond any t its slope is at most gain(t) / t.
         """
-        band, anchors = self.band, PRICED_SHIFTS[: len(PRICED_SHIFTS) * (priced and len(self.means) > 0)]
+        band, (anchors, bounds) = self.band, self._anchors(function) if priced and len(self.means) else np.zeros((2, 0))
         crossings = (function.kinks[:, None] - band.low).ravel()
         order = np.argsort(crossings)
         passed = np.append(0, np.cumsum(np.outer(function.jumps, band.mass).ravel()[order]))
@@ -103,15 +102,23 @@ class Marginal:
         slopes = -function.slope - passed[np.searchsorted(crossings[order], shifts, side="right")]
         gains = np.append(0, np.cumsum(slopes[:-1] * np.diff(shifts)))
         corners = gains.copy()
-        for at, bound in zip(np.searchsorted(shifts, anchors), self._priced_gains(function, anchors), strict=True):
+        for at, bound in zip(np.searchsorted(shifts, anchors), bounds, strict=True):
             start = min(gains[at], bound)
             slopes[at:] = np.minimum(slopes[at:], start / shifts[at])
             gains[at + 1 :] = corners[at + 1 :] = start + np.cumsum(slopes[at:-1] * np.diff(shifts[at:]))
         return np.array([shifts, corners]), slopes
 
+    def _anchors(self, function: Piecewise) -> Array:
+        """Some shifts in rising order, above the bounds that the scale puts on their gains."""
+        coarse = np.array([PRICED_SHIFTS, self._priced_gains(function, PRICED_SHIFTS)])
+        if coarse[1].max() <= 0:
+            return coarse
+        around = np.concatenate([[0], PRICED_SHIFTS, PRICED_SHIFTS[-1:]])[coarse[1].argmax() + np.array([0, 2])]
+        fine = np.linspace(around[0], around[1], REFINED + 2)[1:-1]
+        both = np.hstack([coarse, [fine, self._priced_gains(function, fine)]])
+        return both[:, np.argsort(both[0])]
+
     def _priced_gains(self, function: Piecewise, shifts: Array) -> Array:
-        if not len(shifts):
-            return shifts
         points = np.sort(np.hstack([function.kinks + 0 * shifts[:, None], function.kinks - shifts[:, None]]), axis=1)
         gains = function(points) - function(points + shifts[:, None])
         return self._worst(self.band.coarsened(PRICED_CELLS), points, gains, (0, 0), function.jumps.sum() * GAIN_PRICES)

@@ -62,7 +62,8 @@ class Sharp:
         ]
         value = float(evaluate(self.frozen.free, {})) + self._fixed.risk() + sum(fitted)
         value += mean_move(self.frozen, self.evidence.error.data.perturbation)
-        return Bound(value, "estimated" if fitted else self._basis(needs_scale=True))
+        reads_rows = any(score and len(score.columns) for score in self._scores)
+        return Bound(value, "estimated" if fitted else self._basis(needs_scale=reads_rows))
 
     def excess(self, gains: Callable[[], RivalGains | None]) -> Bound:
         """Bound the gain of every feasible rival."""

@@ -43,11 +43,12 @@ def statements(certificate: Certificate) -> list[str]:
     opening = "The" if c.mean_loss_if_real is None else "If the removed rows were errors, the"
     risk = (
         f"{opening} true average cost is at most {figure(c.risk_bound)}; on the kept rows it is {figure(c.mean_loss)}"
-        f"{_percent(c.risk_bound - c.mean_loss, c.mean_loss, ', so {} more at worst')}."
+        f"{_percent(c.risk_bound - c.mean_loss, c.mean_loss, ' (+{} at worst)')}."
     )
     share = _percent(c.excess_risk, c.mean_loss, " ({} of the cost)")
     excess = f"It costs at most {figure(c.excess_risk)}{share} more than {c.rivals}."
-    return [risk, c.assumptions[0] if math.isinf(c.excess_risk) else excess, *chances, *_if_real(c)]
+    as_errors = [risk, c.assumptions[0] if math.isinf(c.excess_risk) else excess, *chances]
+    return [*_if_real(c), *as_errors] if c.removed_looks_real else [*as_errors, *_if_real(c)]
 
 
 def conditions(certificate: Certificate) -> tuple[str, ...]:
@@ -73,7 +74,10 @@ def _if_real(c: Certificate) -> list[str]:
     if c.mean_loss_if_real is None:
         return []
     bound = f"is at most {figure(c.risk_bound_if_real)}" if c.risk_bound_if_real < math.inf else "has no bound"
-    words = f"If they were real, it {bound}; on all the rows it is {figure(c.mean_loss_if_real)}"
+    opening = "If they were real, it"
+    if c.removed_looks_real:
+        opening = "The removed rows look like a real tail. If they were real, the true average cost"
+    words = f"{opening} {bound}; on all the rows it is {figure(c.mean_loss_if_real)}"
     if c.unfiltered_loss is not None:
         words += f", against {figure(c.unfiltered_loss)} with no filter"
         gap = c.mean_loss_if_real - c.unfiltered_loss
@@ -108,4 +112,4 @@ def _percent(part: float, whole: float, form: str) -> str:
 
 
 def _wrapped(line: str) -> str:
-    return textwrap.fill(line, 110, subsequent_indent=" " * (2 + len(line) - len(line.lstrip())))
+    return textwrap.fill(line, 118, subsequent_indent=" " * (2 + len(line) - len(line.lstrip())))

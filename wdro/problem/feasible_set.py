@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -25,7 +24,7 @@ from wdro.problem.merged_means import loosened
 from wdro.solve import row_length_bounds
 from wdro.solve.backends import solve_conic
 from wdro.solve.compiling import Compiled
-from wdro.solve.conic import Cone, Conic
+from wdro.solve.conic import Conic
 from wdro.solve.scaling import Entries, reciprocal
 
 SQUARABLE = 1e3  # A matrix with this condition number has a square that a solver still resolves to its tolerance.
@@ -54,14 +53,28 @@ class FeasibleSet:
     def steps(self, matrix: Array, unit: float) -> ConicSteps:
         conic, whole = self._conic, np.zeros((len(matrix), len(self._conic.cost)))
         whole[:, self._read] = matrix
-        entries, anchors = Entries(conic), reciprocal(np.linalg.norm(whole, axis=0))
-        scales = entries.column_scales(anchors, unit * reciprocal(np.abs(conic.cost)), conic.bound)
-        scales[scales == 0] = 1
-        rows, basis = entries.row_scales(scales, conic.bound), sparse.diags_array(scales)
-        quadratic = None if conic.quadratic is None else basis @ conic.quadratic @ basis / unit
-        constraints = sparse.csc_array(sparse.diags_array(1 / rows) @ conic.matrix @ basis)
-        scaled = Conic(conic.cost * scales / unit, quadratic, constraints, conic.bound / rows, conic.cones, 0 * scales)
-        return ConicSteps(scaled, whole * scales, self._constant / unit)
+        anchors, by_cost = reciprocal(np.linalg.norm(whole, axis=0)), unit * reciprocal(np.abs(conic.cost))
+        scales = Entries(conic).column_scales(anchors, by_cost, conic.bound)
+        basis = sparse.diags_array(np.where(scales > 0, scales, 1.0), format="lil")
+        if (turn := _conditioning((whole @ basis)[:, self._read])) is not None:
+            basis[np.ix_(self._read, self._read)] = basis.diagonal()[self._read, None] * turn
+        quadratic = None if conic.quadratic is None else basis.T @ conic.quadratic @ basis / unit
+        conic = replace(
+            conic, cost=conic.cost @ basis / unit, quadratic=quadratic, matrix=(conic.matrix @ basis).tocsc()
+        )
+        rows = Entries(conic).row_scales(np.ones(len(scales)), conic.bound)
+        conic = replace(conic, matrix=(sparse.diags_array(1 / rows) @ conic.matrix).tocsc(), bound=conic.bound / rows)
+        return ConicSteps(conic, whole @ basis, self._constant / unit)
+
+
+def _conditioning(matrix: Array) -> Array | None:
+    """New variables that make a matrix well conditioned, if it is not, as when an intercept offsets a slope."""
+    if not matrix.size:
+        return None
+    _, lengths, axes = np.linalg.svd(matrix)
+    lengths = np.pad(lengths, (0, len(axes) - len(lengths)))
+    lengths[lengths < 1e-13] = 1
+    return axes.T / lengths if lengths.min() * SQUARABLE < lengths.max() else None
 
 
 class ConicSteps:
@@ -75,7 +88,7 @@ class ConicSteps:
         if self.is_unconstrained:
             steps = targets - lengths[:, None] * self._prices
             return steps, steps @ self._prices + self._constant
-        conic, matrix, square = self._projection
+        conic, matrix, square = self._conic, self._matrix, sparse.csc_array(self._matrix.T @ self._matrix)
         programs = (
             conic.plus(-(target @ matrix) / length, square / length, 0 * conic.cost)
             for target, length in zip(targets, lengths, strict=True)
@@ -86,18 +99,6 @@ class ConicSteps:
     @cached_property
     def _prices(self) -> Array:
         return np.asarray(np.linalg.lstsq(self._matrix.T.toarray(), self._conic.cost)[0])
-
-    @cached_property
-    def _projection(self) -> tuple[Conic, Any, Any]:
-        """The program, the matrix and its square. Where squaring would lose digits, y gets variables of its own."""
-        conic, matrix, size = self._conic, self._matrix, self._matrix.shape[0]
-        if np.linalg.cond(matrix[:, np.unique(matrix.indices)].toarray()) > SQUARABLE:
-            own, zeros = sparse.eye_array(size), np.zeros(size)
-            conic = conic.extended(
-                np.append(conic.cost, zeros), sparse.hstack([matrix, -own]), zeros, [Cone("zero", size)]
-            )
-            matrix = sparse.hstack([sparse.csr_array(matrix.shape), own], format="csr")
-        return conic, matrix, sparse.csc_array(matrix.T @ matrix)
 
     def highest(self, gains: Sequence[Lines]) -> tuple[float, Array]:
         program, size = self._conic, len(gains)

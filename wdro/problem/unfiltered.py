@@ -50,7 +50,7 @@ def compared(
         totals = rows.gather(lambda block: _totals(frozen, loss.lift(block)))
     except (WdroError, ValueError):  # Nothing has checked the removed rows against the loss.
         return Comparison(math.inf)
-    return Comparison(*(totals / rows.total).tolist())
+    return Comparison(*np.where(np.isnan(totals), math.inf, totals / rows.total).tolist())
 
 
 def _totals(losses: Sequence[Loss], lifted: Samples) -> Array:
