@@ -66,7 +66,7 @@ class Draw:
         rows = held.dense(np.minimum(np.searchsorted(np.cumsum(held.probabilities), places), count - 1))
         drawn = min(number, count if samples.in_memory else max(count, held.total))  # Dask merges the equal rows.
         noise = max(0.0, 1 / drawn - 1 / len(samples))
-        return Draw(rows, min(1 / (1 / size + noise), math.inf if is_even else number), noise, False)
+        return Draw(rows, min(round(1 / (1 / size + noise), 6), math.inf if is_even else number), noise, False)
 
     def share(self, of_table: float) -> float:
         """The largest share of these rows that belongs to some share of the table."""
