@@ -35,7 +35,9 @@ def test_bulk_orders_that_were_removed_get_their_own_bound_and_costs():
     assert certificate.risk_bound < unfiltered < own < certificate.risk_bound_if_real < 4 * own
     assert (certificate.mean_loss_if_real, certificate.unfiltered_loss) == pytest.approx((own, unfiltered))
     assert str(certificate).startswith("If the removed rows were errors")
-    assert f"against {unfiltered:.4g} with no filter ({own / unfiltered - 1:.0%} more)" in str(certificate)
+    assert f"against {unfiltered:.4g} with no filter ({own / unfiltered - 1:.0%} more)" in " ".join(
+        str(certificate).split()
+    )
 
 
 def test_the_cvar_of_bonds_whose_defaults_were_removed():

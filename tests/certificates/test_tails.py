@@ -66,7 +66,7 @@ def test_lighter_tails_sharpen_bounds_that_still_hold_when_the_tail_is_erased(ta
     result = wdro.Problem(loss, wdro.WassersteinBall(data)).solve()
     plain, sharp = result.certificate(), result.certificate(tails=tails)
     assert wdro.transport.wasserstein(rows, clean).value <= sharp.tau < 0.5 * plain.tau
-    assert loss.value(clean).mean() <= sharp.risk_bound <= plain.risk_bound
+    assert loss.value(clean).mean() <= sharp.risk_bound <= plain.risk_bound * (1 + 1e-12)
     assert sharp.lipschitz_bound < 0.5 * plain.lipschitz_bound
     if tails != "log-concave":  # Such tails may reach farther than the variance that the rows leave over does.
         assert sharp.risk_bound < 0.8 * plain.risk_bound

@@ -56,6 +56,8 @@ def test_the_text_names_the_orders_the_removed_rows_and_the_guarantee(wdro_comma
     assert all(name in text for name in demand.columns[1:])
     assert f"100  {demand['date'][99]:%Y-%m-%d}  lamb is 4,000" in text
     assert "at most 10% of the rows are bad" in text
+    assert "Certificate:\n  If the removed rows were errors" in text
+    assert "If they were real" in text
 
 
 def test_a_model_file_runs_like_a_model_of_the_library(wdro_command, save):
@@ -113,6 +115,7 @@ def test_a_chance_constraint_is_labelled(wdro_command):
     (chance,) = wdro_command(f"{line} --json").json["chance_constraints"]
     assert not chance["exact"]
     assert chance["violation"] <= chance["risk"]
+    assert chance["violation"] < chance["failure_bound"] < 1
     assert "CVaR approximation" in wdro_command(line).out
 
 

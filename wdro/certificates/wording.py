@@ -11,7 +11,7 @@ from wdro.certificates.tails import Tails
 from wdro.filtering import Filtered
 
 if TYPE_CHECKING:
-    from wdro.certificates.certificate import Certificate
+    from wdro.certificates.certificate import Certificate, Chance
 
 EVERY_RIVAL = "the best possible decision"
 
@@ -37,7 +37,7 @@ def assumptions(data: Filtered, tails: Tails | None) -> tuple[str, ...]:
 
 def statements(certificate: Certificate) -> list[str]:
     """What is certified, one statement for each bound. Without a bound on the risk, the first says why."""
-    c, chances = certificate, [_chance(each.risk, each.failure_bound, each.basis) for each in certificate.chances]
+    c, chances = certificate, [_chance(chance, certificate.confidence) for chance in certificate.chances]
     if math.isinf(c.risk_bound):
         return [" ".join(["No guarantee.", *c.assumptions]), *chances]
     opening = "The" if c.mean_loss_if_real is None else "If the removed rows were errors, the"
@@ -62,7 +62,7 @@ def printed(certificate: Certificate) -> str:
     if math.isinf(c.risk_bound):
         return "\n".join([*map(_wrapped, lines), *removal])
     grounds = [f"This holds with about {100 * c.confidence:g}% confidence, provided that:"]
-    grounds += [*(f"  - {condition}" for condition in conditions(c)), _footing(c)]
+    grounds += [*(f"  - {condition}" for condition in conditions(c)), footing(c)]
     return "\n".join([*map(_wrapped, lines), *removal, *map(_wrapped, grounds)])
 
 
@@ -85,13 +85,15 @@ def _if_real(c: Certificate) -> list[str]:
     return [f"{words}."]
 
 
-def _chance(risk: float, bound: float, basis: str) -> str:
+def _chance(chance: Chance, confidence: float) -> str:
     return (
-        f"The chance constraint that allows {100 * risk:g}% fails with a probability of at most {bound:.1%} ({basis})."
+        f"With {100 * confidence:g}% confidence of its own, the chance constraint that allows {100 * chance.risk:g}% "
+        f"fails with a probability of at most {chance.failure_bound:.1%} ({chance.basis})."
     )
 
 
-def _footing(c: Certificate) -> str:
+def footing(c: Certificate) -> str:
+    """Which of the bounds are proved."""
     risk, excess, paper = (c.basis.get(name, "estimated") for name in ("risk_bound", "excess_risk", "lipschitz_bound"))
     if math.isinf(c.excess_risk):
         words = f"The bound is {risk}."
@@ -112,4 +114,4 @@ def _percent(part: float, whole: float, form: str) -> str:
 
 
 def _wrapped(line: str) -> str:
-    return textwrap.fill(line, 118, subsequent_indent=" " * (2 + len(line) - len(line.lstrip())))
+    return textwrap.fill(line, 100, subsequent_indent=" " * (2 + len(line) - len(line.lstrip())))

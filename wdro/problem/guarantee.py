@@ -26,11 +26,11 @@ from wdro.losses.expressions import Values, substituted
 from wdro.problem.chance import ChanceConstraint, chance_of
 from wdro.problem.feasible_set import FeasibleSet, steepest_feasible
 from wdro.problem.model import CONFIDENCE, Model
-from wdro.problem.unfiltered import Comparison, compared
+from wdro.problem.unfiltered import AllRows
 from wdro.reformulations.row_means import holds_rows
 from wdro.solve import Solver
 
-NEEDS_CVXPY = ("_default_rivals", "_alternatives", "_words", "_chances", "_comparison")
+NEEDS_CVXPY = ("_default_rivals", "_alternatives", "_words", "_chances", "_loss_if_real", "_unfiltered_loss")
 
 
 @dataclass
@@ -59,10 +59,16 @@ class Guarantee:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Version 0.1.0 stored the rivals' constant and nothing of the constraints, so its excess comes from τ."""
-        vars(self).update({"_alternatives": None, "_words": EVERY_RIVAL, "_chances": (), "_comparison": None} | state)
+        vars(self).update(dict.fromkeys(NEEDS_CVXPY) | {"_words": EVERY_RIVAL, "_chances": ()} | state)
 
     def certificate(
-        self, value: float, gap: float, lipschitz: float | None, confidence: float, tails: str | float | None
+        self,
+        value: float,
+        gap: float,
+        lipschitz: float | None,
+        confidence: float,
+        tails: str | float | None,
+        compare: bool,
     ) -> Certificate:
         model = self._model
         stated = Tails.read(tails, model.ball.filtered)
@@ -74,9 +80,9 @@ class Guarantee:
         decision = Decision(model.loss, self._frozen, model.ball, model.lifted(), value, gap)
         others = Field(self._alternatives, lambda: self._gains, self._words)
         certificate = certify(decision, rivals, others, self._error, confidence, stated)
-        own, unfiltered = self._comparison or (None, None)
+        unfiltered = self._unfiltered_loss if compare else None
         chances = tuple(record.certified(confidence) for record in self._chances)
-        return replace(certificate, mean_loss_if_real=own, unfiltered_loss=unfiltered, chances=chances)
+        return replace(certificate, mean_loss_if_real=self._loss_if_real, unfiltered_loss=unfiltered, chances=chances)
 
     @cached_property
     def _error(self) -> Error:
@@ -97,12 +103,21 @@ class Guarantee:
         return tuple(chance.record(self._values) for chance in self._chance_constraints)
 
     @cached_property
-    def _comparison(self) -> Comparison | None:
+    def _all_rows(self) -> AllRows | None:
         if not self._model.ball.filtered.removed_share:
             return None
-        setting = self._setting
-        solver = Solver.read(setting.solver.name, setting.time_limit if setting.time_limit < math.inf else None)
-        return compared(*self._as_solved(setting.constraints), self._model.ball, self._values, solver)
+        return AllRows(*self._as_solved(self._setting.constraints), self._model.ball, self._values)
+
+    @cached_property
+    def _loss_if_real(self) -> float | None:
+        return None if self._all_rows is None else self._all_rows.own_loss()
+
+    @cached_property
+    def _unfiltered_loss(self) -> float | None:
+        if self._all_rows is None:
+            return None
+        solver, limit = self._setting.solver, self._setting.time_limit
+        return self._all_rows.unfiltered_loss(Solver.read(solver.name, limit if limit < math.inf else None))
 
     @cached_property
     def _alternatives(self) -> FeasibleSet | None:

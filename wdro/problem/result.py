@@ -90,23 +90,31 @@ class Result:
         return duals[0] if len(duals) == 1 else duals
 
     def certificate(
-        self, lipschitz: float | None = None, confidence: float = CONFIDENCE, *, tails: str | float | None = None
+        self,
+        lipschitz: float | None = None,
+        confidence: float = CONFIDENCE,
+        *,
+        tails: str | float | None = None,
+        unfiltered: bool = True,
     ) -> Certificate:
         """Bound the decision's true risk, and its excess over that of rival decisions.
 
         Parameters
         ----------
         lipschitz : float, optional
-            Cover the rivals whose Lipschitz constant is at most this. By default: every decision, if the slope
-            is constant or the constraints bound it; else those no steeper than the best fit to the kept rows.
+            The L of the bound 2Lτ, which covers the rivals whose Lipschitz constant is at most this. By default it
+            covers every decision if the slope is constant or the constraints bound it, and else the best fit.
         confidence : float
-            For the sampling error.
+            The chance that both bounds hold.
         tails : "sub-gaussian", "log-concave" or a number q, optional
             State that the clean population has lighter tails than a bounded covariance, for a sharper bound. The
             `scale` given to `w2project` then bounds its variance proxy, its covariance, or its q-th moments.
+        unfiltered : bool
+            If rows were removed, also find `unfiltered_loss`, which takes one more solve.
         """
         stated = None if lipschitz is None else checks.number(lipschitz, "lipschitz")
-        return self._guarantee.certificate(self.value, self.gap, stated, checks.share(confidence, "confidence"), tails)
+        confidence = checks.share(confidence, "confidence")
+        return self._guarantee.certificate(self.value, self.gap, stated, confidence, tails, unfiltered)
 
     def worst_case_distribution(self) -> WorstCase:
         """A distribution in the ball under which the decision's expected loss is `value`."""

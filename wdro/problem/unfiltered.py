@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import cvxpy as cp
 import numpy as np
 
 from wdro.ambiguity import WassersteinBall
 from wdro.certificates.observations import Draw
-from wdro.checks import Array
 from wdro.distribution import Samples
 from wdro.errors import WdroError
 from wdro.losses import Loss
@@ -23,43 +23,43 @@ from wdro.solve import Solver
 SOLVED = 20_000  # rows. A fit to so many costs about 0.003% more for each number that it chooses.
 
 
-class Comparison(NamedTuple):
-    """The mean loss on all the rows of a decision, and of the one made with no filter, if that could be found."""
+@dataclass(frozen=True, eq=False)
+class AllRows:
+    """A solved problem on all its rows. Nothing has checked the removed ones, which can be of any size."""
 
-    own: float
-    unfiltered: float | None = None
+    loss: Loss
+    constraints: Sequence[cp.Constraint]
+    ball: WassersteinBall
+    values: Values
 
+    def own_loss(self) -> float:
+        """The decision's mean loss. The loss's own variables, such as CVaR's threshold, are chosen anew."""
+        loss, values = self.loss, self.values
+        with contextlib.suppress(WdroError, ValueError), np.errstate(all="ignore"):
+            if loss.helpers:
+                loss = loss.with_only_helpers(values)
+                values = Model(loss, WassersteinBall(self._drawn, 0)).optimize().values
+            return self._mean(loss.at(values))
+        return math.inf
 
-@np.errstate(all="ignore")  # Removed rows can be of any size.
-def compared(
-    loss: Loss, constraints: Sequence[cp.Constraint], ball: WassersteinBall, values: Values, solver: Solver
-) -> Comparison:
-    """Solve again on a ball of the same size around all the rows, or around `SOLVED` of them if they are more.
+    def unfiltered_loss(self, solver: Solver) -> float | None:
+        """The mean loss of the decision on a ball of the same size, with no support: a row may lie outside it."""
+        loss = self.loss
+        if loss.has_constant_slopes and not any(evaluate(term.slope, self.values).any() for term in loss.terms):
+            return None  # No row has a say in this loss.
+        with contextlib.suppress(WdroError, ValueError), np.errstate(all="ignore"):
+            model = Model(loss, self.ball.but(filtered=WassersteinBall(self._drawn).filtered, support=None))
+            return self._mean(loss.at({**self.values, **model.optimize(self.constraints, solver).values}))
+        return None
 
-    The support is left out, since a removed row may lie outside it.
-    """
-    rows = ball.filtered.source
-    is_whole = rows.in_memory and len(rows) <= SOLVED
-    drawn = rows if is_whole else Samples(Draw.of(rows, len(rows), SOLVED).rows, copy=False)
-    try:
-        frozen = [_with_helpers_chosen(loss, values, drawn)]
-        if not loss.has_constant_slopes or any(evaluate(term.slope, values).any() for term in loss.terms):
-            with contextlib.suppress(WdroError):
-                model = Model(loss, ball.but(filtered=WassersteinBall(drawn).filtered, support=None))
-                frozen.append(loss.at({**values, **model.optimize(constraints, solver).values}))
-        totals = rows.gather(lambda block: _totals(frozen, loss.lift(block)))
-    except (WdroError, ValueError):  # Nothing has checked the removed rows against the loss.
-        return Comparison(math.inf)
-    return Comparison(*np.where(np.isnan(totals), math.inf, totals / rows.total).tolist())
+    @cached_property
+    def _drawn(self) -> Samples:
+        """The rows that are solved on."""
+        rows = self.ball.filtered.source
+        is_whole = rows.in_memory and len(rows) <= SOLVED
+        return rows if is_whole else Samples(Draw.of(rows, len(rows), SOLVED).rows, copy=False)
 
-
-def _totals(losses: Sequence[Loss], lifted: Samples) -> Array:
-    return np.array([lifted.weights @ loss.on_lifted(lifted.values) for loss in losses])
-
-
-def _with_helpers_chosen(loss: Loss, values: Values, rows: Samples) -> Loss:
-    """The loss at a decision. Its own variables, such as CVaR's threshold, are chosen anew for the rows."""
-    if loss.helpers:
-        loss = loss.with_only_helpers(values)
-        values = Model(loss, WassersteinBall(rows, 0)).optimize().values
-    return loss.at(values)
+    def _mean(self, frozen: Loss) -> float:
+        rows = self.ball.filtered.source
+        mean = float(rows.gather(lambda block: block.weights @ frozen.on_samples(block)) / rows.total)
+        return math.inf if math.isnan(mean) else mean

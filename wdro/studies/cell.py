@@ -131,7 +131,7 @@ def _fingerprint(*items: Any) -> str:
 
 
 def _scores(problem: wdro.Problem, result: wdro.Result, held_out: Samples, scored: Mask) -> Record:
-    test, certificate = held_out.take(scored), result.certificate()
+    test, certificate = held_out.take(scored), result.certificate(unfiltered=False)
     failures = [(float(test.probabilities @ ~chance.holds(test)), chance.risk) for chance in problem.chance_constraints]
     violation, risk = max(failures, key=lambda pair: pair[0] - pair[1], default=(math.nan, math.nan))
     cost, deviation = _cost(problem, result, test)

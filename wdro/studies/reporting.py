@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 import wdro
+from wdro.certificates.wording import conditions, footing, statements
 from wdro.display import figure
 from wdro.studies import wording
 from wdro.studies.removals import EXPLAINED, removed_rows
@@ -78,6 +79,9 @@ def report(
         chances=[wording.chance_words(wording.chance_record(c)) for c in problem.chance_constraints],
         certificate=certificate,
         guaranteed=certificate.risk_bound < float("inf"),
+        statements=statements(certificate),
+        conditions=conditions(certificate),
+        footing=footing(certificate),
         data=data,
         removed=removed,
         cautions=cautions,

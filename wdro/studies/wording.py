@@ -22,14 +22,13 @@ METHOD_NAMES = {
 
 def chance_record(chance: ChanceConstraint) -> dict[str, Any]:
     settings = {name: getattr(chance, name) for name in ("kind", "exact", "risk", "radius")}
-    return settings | {"violation": chance.violation_bound()}
+    return settings | {"violation": chance.violation_bound(), "failure_bound": chance.failure_bound()}
 
 
 def chance_words(record: dict[str, Any]) -> str:
     return (
         f"Chance constraint ({record['kind']}): on any distribution in the ball it fails with probability at most "
-        f"{record['violation']:.1%}, where {record['risk']:.1%} is allowed. The certificate covers the cost alone, "
-        "against decisions that meet the same constraint."
+        f"{record['violation']:.1%}, where {record['risk']:.1%} is allowed."
     )
 
 
