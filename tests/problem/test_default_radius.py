@@ -97,6 +97,12 @@ def test_it_is_the_same_on_dask():
     assert radius(regression(), da.from_array(rows, (700, 6))) == pytest.approx(radius(regression(), rows), rel=1e-6)
 
 
+def test_a_portfolio_with_a_floor_is_solved_on_dask():
+    returns = table(600) / 100
+    found = wdro.models.portfolio(da.from_array(returns, (200, 6)), floor=-1).solve()
+    assert found.value == pytest.approx(wdro.models.portfolio(returns, found.radius, floor=-1).solve().value, rel=1e-4)
+
+
 def test_it_does_not_depend_on_how_a_loss_is_written_or_on_its_values():
     rows, coef, intercept, threshold = table(), cp.Variable(5), cp.Variable(), cp.Variable()
 

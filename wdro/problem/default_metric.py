@@ -24,18 +24,25 @@ def prediction_metric(rows: Samples, targets: int = 1, *, labelled: bool = False
     In plain deviations a radius multiplies the residuals' spread and shrinks no coefficient. Room along a feature is
     a ridge penalty on it. Each feature's is inverse to the posterior mean of its squared coefficient, which is one
     step of automatic relevance determination (MacKay, 1992). It vanishes as the rows grow in number.
+
+    With more features than rows the residuals' spread is near zero, and a dense metric makes a slow solve. Each
+    feature then keeps only its room, and each target the deviation of its noise.
     """
     spread, first_target = variances(rows), rows.dim - targets
     varying = np.flatnonzero(spread)
-    features, rooms = varying[varying < first_target], []
+    features, rooms, noise = varying[varying < first_target], [], np.zeros(rows.dim)
     for target in varying[varying >= first_target]:
         columns = np.append(features, target)
         fit = Ridge.fit(rows.covariance[np.ix_(columns, columns)], rows.size, labelled)
         relevance = (fit.coef / fit.noise) ** 2 + np.square(fit.whiten).sum(axis=1) / rows.size
         limited = np.minimum(1 / (fit.freedom * relevance), MOST_ROOM * spread[features])
         rooms.append(ROOM * math.sqrt(fit.freedom / rows.size) * limited)
+        noise[target] = 0 if labelled else fit.noise
     room = np.zeros(rows.dim)
-    room[features] = np.min(rooms, axis=0) if rooms else 0
+    room[features] = np.min(rooms, axis=0) if rooms else spread[features]
+    if len(features) > rows.size:
+        with np.errstate(divide="ignore"):
+            return np.diag(1 / np.sqrt(room + noise**2))
     return mahalanobis(rows.covariance + np.diag(room), [*np.flatnonzero(spread == 0), *[rows.dim - 1] * labelled])
 
 
@@ -55,8 +62,8 @@ def for_allocation(ball: WassersteinBall) -> WassersteinBall:
     A plain norm would pull the shares toward equality, however unequal the columns' risks are. The covariance is
     shrunk toward its diagonal, and divided by its largest entry, so that the radius is in the data's units.
     """
-    if ball.radius is not None:
-        return ball
+    if ball.radius is not None or not (ball.support is None or ball.center.in_memory):
+        return ball  # On Dask, a support has an exact form only in a diagonal metric.
     rows, spread = ball.center, variances(ball.center)
     covariance = rows.covariance + np.diag(spread) * SHRINKAGE * np.count_nonzero(spread) / rows.size
     return _measured_in(ball, mahalanobis(covariance / (spread.max() or 1.0), list(np.flatnonzero(spread == 0))))
