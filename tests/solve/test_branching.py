@@ -9,7 +9,7 @@ import pytest
 import wdro
 from tests.oracles import optimum
 from wdro import losses
-from wdro.solve import backends, branching
+from wdro.solve import backends, tree_search
 
 
 def model(family, coef, seed, n=120):
@@ -55,7 +55,7 @@ def test_a_points_score_on_many_rows(family):
 def test_a_general_solver_takes_over_a_large_tree(monkeypatch):
     loss, ball = model("huber", cp.Variable(4, integer=True) / 2, seed=0, n=25)
     own = wdro.Problem(loss, ball).solve()
-    monkeypatch.setattr(branching, "NODES", 0)
+    monkeypatch.setattr(tree_search, "NODES", 0)
     assert wdro.Problem(loss, ball).solve().value == pytest.approx(own.value, rel=1e-6)
 
 

@@ -32,7 +32,7 @@ def worst_case_expectation(loss: Loss, ball: WassersteinBall) -> cp.Expression:
     18.0
     """
     model = Model(loss, ball)
-    record_order(loss.variables(), model.loss.columns)
+    record_order(loss.variables(), model.loss.first_columns)
     program = model.program()
     problem = cp.Problem(cp.Minimize(expectation(program.loss, model.lifted())), program.constraints)
     decision = {variable.id for variable in loss.variables()} - {helper.id for helper in loss.helpers}

@@ -40,6 +40,8 @@ class LipschitzPenalty(AffineInRadius):
 def _leaves_ray_open(loss: Loss, ball: WassersteinBall) -> bool:
     if not isinstance(ball.support, Box) or loss.labelled or not loss.has_constant_slopes:
         return False
+    if any(term.slope.parameters() for term in loss.terms):  # A new value could turn the ray toward a face.
+        return False
     direction = steepest_move(loss, ball.metric)[1]
     room = ball.support.room(np.zeros(loss.dim), np.arange(loss.dim), direction)
     return bool(np.isinf(room[direction != 0]).all())

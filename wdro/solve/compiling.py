@@ -56,7 +56,10 @@ class Compiled:
         self._constraints, self._span = constraints, span
         data, self._chain, self._inverse = self._data(problem, span and span.low)
         stuffed, rows, bound = data["param_prob"], sparse.csr_array(data["A"]), data["b"]
-        self._columns: dict[int, int] = stuffed.var_id_to_col
+        self._columns: dict[int, int] = dict(stuffed.var_id_to_col)
+        for step in self._chain.reductions:  # cvxpy may put a plain variable in place of one that has attributes
+            for own, (stand_in, *_) in getattr(step, "var_id_map", {}).items():
+                self._columns |= {own: self._columns[stand_in]} if stand_in in self._columns else {}
         self._row_owners = [(constraint.id, constraint.size) for constraint in stuffed.constraints]
         position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
         first = sum(constraint.size for constraint in stuffed.constraints[:position])

@@ -17,9 +17,7 @@ from wdro.errors import InfeasibleError, SolverError, UnboundedError
 from wdro.solve.conic import Conic
 
 LONG = 100_000  # entries from which a conic solve may take long enough to be interrupted
-LARGEST_ENTRY = 1e15  # HiGHS's own limit, past which its branch and bound can crash the process
-SMALL_TREE = 20  # integers, up to which HiGHS searches its tree sooner than it runs these
-HEURISTICS = "feasibility_jump", "rins", "rens", "root_reduced_cost"
+SMALL_TREE = 20  # integers, up to which HiGHS searches its tree sooner than it runs its heuristics
 CONES = {
     "zero": lambda cone: clarabel.ZeroConeT(cone.size),
     "nonneg": lambda cone: clarabel.NonnegativeConeT(cone.size),
@@ -62,9 +60,7 @@ def by_highs(program: Conic, seconds: float) -> tuple[Array, float]:
     matrix = program.matrix * (steps := np.where(program.lattice > 0, program.lattice, 1.0))
     options: dict[str, Any] = {"mip_rel_gap": 0.0, "mip_abs_gap": 1e-7, "time_limit": seconds}
     if np.count_nonzero(program.lattice) <= SMALL_TREE:
-        options |= dict.fromkeys(["mip_allow_restart", *(f"mip_heuristic_run_{name}" for name in HEURISTICS)], False)
-    if np.abs(matrix.data).max(initial=0) >= LARGEST_ENTRY:
-        raise SolverError("a whole number has a coefficient too large beside the others for HiGHS; tighten any big-M")
+        options |= highs.TREE_ONLY
     rows = np.where(program.kinds("zero"), program.bound, -np.inf), program.bound
     solver = highs.load(program.cost * steps, matrix, rows, (-np.inf, np.inf), program.lattice > 0, **options)
     solver.HandleUserInterrupt = True

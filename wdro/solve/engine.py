@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -15,16 +16,23 @@ from wdro.losses import Loss
 from wdro.losses.expressions import Values
 from wdro.losses.joining import piecewise_linear
 from wdro.solve.backends import DEFAULT, Solver
-from wdro.solve.branching import MANY_INTEGERS, Abandoned, suits_branching
+from wdro.solve.branching import MANY_INTEGERS, suits_branching
 from wdro.solve.compiling import Compiled, Span
 from wdro.solve.conic import Conic
 from wdro.solve.frame import Attempt
 from wdro.solve.minor_terms import settle_minor_terms
 from wdro.solve.parts import Reading
+from wdro.solve.rescaled_branching import branch_with_rescaling
 from wdro.solve.route import MANY_COLUMNS
 from wdro.solve.search import AIM, Search
 from wdro.solve.summary import Summary
 from wdro.solve.trail import Trail
+from wdro.solve.tree_search import Abandoned, TooManyNodes
+
+
+class Method(NamedTuple):
+    by_newton: bool  # whether smooth terms take Newton steps, which can stall where their conic form does not
+    integers: Literal["general solver", "branching", "rescaled branching"] = "general solver"
 
 
 @dataclass(frozen=True)
@@ -88,40 +96,49 @@ class Minimizer:
         self._last: tuple[Conic, float, Attempt, Solution] | None = None
         smooth = not piecewise_linear(loss.terms) and solver.name is None and loss.dim <= MANY_COLUMNS
         self._compile(by_newton=smooth and _integers(loss, constraints) <= MANY_INTEGERS)
-        own = solver.name is None and suits_branching(self._compiled.conic, self._terms, len(summary.samples))
-        self._solver = replace(solver, branches=own)
-        self._has_branched, self._has_tried_general_solver = own, False
-        self._failure = SolverError("branch and bound found no decision")
+        self._methods = self._methods_in_order()
+
+    def _methods_in_order(self) -> list[Method]:
+        """The ways to solve this program. Each is tried if the one before it fails."""
+        conic, forms = self._compiled.conic, [True, False] if self._by_newton else [False]
+        if self._solver.name is not None or not conic.lattice.any():
+            return list(map(Method, forms))
+        rescaled = [Method(form, "rescaled branching") for form in forms]
+        if suits_branching(conic, self._terms, len(self._summary.samples)):
+            return [Method(self._by_newton, "branching"), *rescaled, Method(False)]
+        return [Method(False), *rescaled]
 
     def solve(self, near: Values | None, trail: Trail) -> Solution:
+        """A method that has failed is not tried again at the later radii of a path."""
+        failure, methods = None, self._methods
+        while methods:
+            method, *methods = self._methods = methods
+            if method.by_newton != self._by_newton:
+                self._compile(method.by_newton)
+            try:
+                return self._solution(method, near, trail)
+            except TooManyNodes:
+                methods = [each for each in methods if each.integers == "general solver"]
+            except (Abandoned, SolverError) as error:
+                failure = error if isinstance(error, SolverError) else failure
+            self._solver.require_time()
+        raise failure or SolverError("branch and bound found no decision")
+
+    def _solution(self, method: Method, near: Values | None, trail: Trail) -> Solution:
         conic, constant = self._compiled.at(trail.radius)
         if solution := self._still_optimal(conic, constant):
             return solution
-        try:
-            with borrowed_threads((len(self._summary.samples) + len(conic.cost)) * len(conic.cost) ** 2):
-                best = self._solve(conic, constant, near, trail)
-        except (SolverError, Abandoned) as error:
-            self._solver.require_time()
-            self._failure = self._failure if isinstance(error, Abandoned) else error
-            if not self._change_method():
-                raise self._failure from None
-            return self.solve(near, trail)
+        with borrowed_threads((len(self._summary.samples) + len(conic.cost)) * len(conic.cost) ** 2):
+            if method.integers == "rescaled branching":
+                best = branch_with_rescaling(
+                    conic, lambda node: self._solve(node, constant, None, Trail()), self._solver
+                )
+            else:
+                best = self._solve(conic, constant, near, trail, branches=method.integers == "branching")
         primal, duals = self._compiled.unpack(best.x, best.duals)
         solution = Solution(primal, duals, best.objective, best.gap, bool(conic.lattice.any()), self._solver.expired)
         self._last = conic, constant, best, solution
         return solution
-
-    def _change_method(self) -> bool:
-        """After a failure, turn to the next method that has not been tried. Say if there was one."""
-        if self._by_newton or (self._solver.branches and not self._has_tried_general_solver):
-            self._compile(by_newton=False)  # Newton's method can stall where the conic form does not
-            self._solver = replace(self._solver, branches=False)
-            return True
-        if self._has_branched or self._solver.name is not None or not self._compiled.conic.lattice.any():
-            return False
-        self._solver = replace(self._solver, branches=True)  # It holds integers exactly, whatever the big-M.
-        self._has_branched = self._has_tried_general_solver = True
-        return True
 
     def _still_optimal(self, conic: Conic, constant: float) -> Solution | None:
         """The last solution, if the cost has risen by a constant, or at that point not at all.
@@ -151,15 +168,17 @@ class Minimizer:
         columns = [np.zeros(0, dtype=np.intp), *(term.varying_columns() for term in self._terms)]
         self._far = self._summary.far_rows(np.unique(np.concatenate(columns)))
 
-    def _solve(self, conic: Conic, constant: float, near: Values | None, trail: Trail) -> Attempt:
-        compiled = self._compiled
-        watched = compiled.rows_of(self._solver.watched) if self._solver.watched else None
+    def _solve(
+        self, conic: Conic, constant: float, near: Values | None, trail: Trail, branches: bool = False
+    ) -> Attempt:
+        compiled, solver, watched = self._compiled, replace(self._solver, branches=branches), None
+        if solver.watched:
+            watched = np.pad(compiled.rows_of(solver.watched), (0, len(conic.bound) - len(compiled.conic.bound)))
+        start = compiled.pack(near) if near else None
 
         def search(summary: Summary) -> Attempt:
             geometry = trail.geometry(conic, self._terms, self._guides, summary)
-            best = Search(geometry, constant, self._solver, watched).run(
-                compiled.pack(near) if near else None, trail.next()
-            )
+            best = Search(geometry, constant, solver, watched).run(start, trail.next())
             trail.add(best)
             gap = best.gap + geometry.rounding(best.x, best.frame.unit)
             return replace(best, x=settle_minor_terms(geometry, best, self._solver), gap=gap)

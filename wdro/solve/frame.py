@@ -36,6 +36,7 @@ class Frame:
     scales: Array
     row_scales: Array
     constraints: Conic  # those that it was made from
+    entry: Array  # the step to the nearest point within the ranges that the linear constraints give each axis
 
     def point(self, u: Array) -> Array:
         x = self.origin + self.basis @ u
@@ -162,7 +163,7 @@ class Geometry:
             natural = column_scales(unknown, unknown, shifted.bound)
             unit = float((natural * (self._response(1.0) + np.abs(gradient))).max()) or 1.0
         # A variable that hardly changes the loss would take steps far longer than the constraints allow.
-        reach = np.maximum(self._entries.reach(shifted.bound), self.conic.lattice)
+        reach = np.maximum(np.abs(ranges := self._entries.ranges(shifted.bound)).max(axis=0), self.conic.lattice)
         longest = np.where(reach > 0, ROOM * reach, np.inf)
         anchors = np.minimum(unit * reciprocal(self._response(unit)), longest)
         by_cost = unit * reciprocal(np.abs(gradient) * np.count_nonzero(gradient[anchors == 0]))
@@ -178,7 +179,8 @@ class Geometry:
         quadratic = None if self.conic.quadratic is None else basis.T @ (self.conic.quadratic / unit) @ basis
         lattice = self.conic.lattice / scales
         conic = Conic(gradient * scales / unit, quadratic, matrix, shifted.bound / rows, shifted.cones, lattice)
-        return Frame(conic, parts or self._parts(origin, basis, unit), origin, basis, unit, scales, rows, self._sheared)
+        parts, entry = parts or self._parts(origin, basis, unit), np.clip(0, *ranges) / scales
+        return Frame(conic, parts, origin, basis, unit, scales, rows, self._sheared, entry)
 
     def _parts(self, origin: Array, basis: sparse.csr_array, unit: float) -> list[Part]:
         moved, parts = np.any(origin != self.start), []

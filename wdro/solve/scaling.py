@@ -90,8 +90,8 @@ class Entries:
         return np.where(anchors > 0, anchors, np.exp(logs[:size]))
 
     @np.errstate(all="ignore")  # a missing bound is infinite
-    def reach(self, bound: Array) -> Array:
-        """How far from zero the linear rows let each column go, by a few rounds of bound propagation."""
+    def ranges(self, bound: Array) -> Array:
+        """The lowest and the highest value that the linear rows allow each column, by rounds of bound propagation."""
         (rows, columns, entries), limits = self._linear, np.concatenate([bound, -bound])
         extents = np.full(2 * self._width, np.inf)  # of each column upward, and then downward
         along, against = columns + self._width * (entries < 0), columns + self._width * (entries > 0)
@@ -102,7 +102,7 @@ class Entries:
             spare = limits[rows] + np.bincount(rows, relief)[rows] - relief
             known = np.bincount(rows, endless)[rows] == endless
             np.minimum.at(extents, along[known], (spare / np.abs(entries))[known])
-        return np.asarray(np.abs(extents).reshape(2, -1).max(axis=0))
+        return np.array([-extents[self._width :], extents[: self._width]])
 
     def narrowed(self, scales: Array, row_limits: Array) -> Array:
         """The scales, reduced until no step along one axis changes a row by more than that row's limit."""

@@ -101,13 +101,17 @@ class Search:
         return None
 
     def _first(self, near: Array | None) -> Attempt:
-        """Start where the data puts the decision. If that fails, the constraints may hold it somewhere far away."""
+        """Start where the data puts the decision. The constraints may hold it far away, as bounds or a failure show."""
         geometry = self._geometry
         if near is not None and (unit := geometry.margin(near)) > 1e-6 * self._first_unit:
             with contextlib.suppress(WdroError):
                 return self._attempt(geometry.frame(near, unit), "warm")
+        frame = geometry.frame(geometry.start, self._first_unit)
+        if np.abs(frame.entry).max() > ADRIFT:
+            x = frame.point(frame.entry)
+            frame = geometry.frame(x, max(geometry.margin(x), self._first_unit))
         try:
-            return self._attempt(geometry.frame(geometry.start, self._first_unit), "cold")
+            return self._attempt(frame, "cold")
         except UnsupportedError:
             raise
         except WdroError as error:
