@@ -77,6 +77,13 @@ def test_the_value_of_a_slack_term_is_not_a_bound(unit, rows):
     assert result[2 * term + order[0]] == pytest.approx(2 * expected + result[order][0], rel=1e-7, abs=0)
 
 
+def test_a_parameter_can_turn_a_slope_toward_a_face_of_the_box():
+    slope = cp.Parameter(1)
+    problem = Problem(losses.linear(slope) + cp.abs(cp.Variable()), WassersteinBall([1.0], 5, support=wdro.Box(0)))
+    for slope.value, worst in (([1.0], 6), ([-1.0], 0)):
+        assert problem.solve().value == pytest.approx(worst, abs=1e-7)
+
+
 def test_a_term_beside_a_quadratic_cost_goes_to_cvxpy():
     order, ball = cp.Variable(2), WassersteinBall(DEMAND, 0.5)
     term = wdro.worst_case_cvar(losses.newsvendor(order, 0, 1), ball, tail=0.1)

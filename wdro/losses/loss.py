@@ -17,6 +17,7 @@ from wdro.distribution import Samples, as_samples
 from wdro.distribution.labels import Labels, listing, positions
 from wdro.losses.by_name import ordering
 from wdro.losses.expressions import Values, evaluate, generic_values, shaped, substituted
+from wdro.losses.leaves import reserve_ids
 from wdro.losses.outer import Outer
 
 
@@ -94,6 +95,10 @@ class Loss:
         from wdro.losses.tracing import trace
 
         return trace(f, dim)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        reserve_ids(self.expressions())
 
     def __repr__(self) -> str:
         kinds = Counter(term.outer.name for term in self.terms)

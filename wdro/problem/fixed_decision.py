@@ -26,8 +26,8 @@ class WorstCase:
     origins : array
         For each, the row of the original table that it was moved from.
     attained : bool
-        False if the supremum is only approached, by sending ever less mass ever farther. A mass of 1e-9 then
-        stands in for the limit.
+        False if the supremum is only approached, by sending ever less mass ever farther. A mass of 1e-9, or
+        less, then stands in for the limit.
     exact : bool
         False if this is only the worst distribution that was found, as for some large second stages.
     """
