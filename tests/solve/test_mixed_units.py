@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import wdro
+from tests.oracles import optimum
 from wdro import losses
 
 
@@ -41,6 +42,29 @@ def test_a_budget_is_spent_well_in_mixed_units(seed):
     found = problem.solve()[order]
     assert price @ found <= budget * (1 + 1e-9)
     assert found / sizes == pytest.approx(greedy_orders(demand, 9, price, budget) / sizes, abs=1e-5)
+
+
+CURVED = {
+    "squares": lambda y: cp.sum_squares(y) <= 200,
+    "logarithms": lambda y: cp.sum(cp.log(y)) >= 9,
+    "exponentials": lambda y: cp.log_sum_exp(y) <= 9,
+    "semidefinite": lambda y: cp.bmat([[y[1], 2 * y[0]], [2 * y[0], y[2]]]) >> 0,
+    "equation": lambda y: y[0] == y[1] + y[2],
+}
+
+
+@pytest.mark.parametrize("kind", CURVED)
+@pytest.mark.parametrize("nonneg", [True, False])
+def test_a_constraint_ties_small_items_to_a_huge_one(kind, nonneg):
+    demand, sizes = np.random.default_rng(0).gamma(9, 1, (41, 3)), np.array([1e10, 1, 1])
+    plain, order = cp.Variable(3, nonneg=nonneg), cp.Variable(3, nonneg=nonneg)
+    cost = losses.newsvendor(plain, sizes / 1e10, 9 * sizes / 1e10).expectation(wdro.Samples(demand))
+    expected = optimum(cp.Problem(cp.Minimize(cost), [limit := CURVED[kind](plain)]))
+    ball = wdro.WassersteinBall(demand * sizes, 0)
+    result = wdro.Problem(losses.newsvendor(order, 1, 9), ball, [CURVED[kind](order / sizes)]).solve()
+    plain.value = result[order] / sizes
+    assert result.value / 1e10 == pytest.approx(expected, rel=1e-6)
+    assert np.max(limit.violation()) <= 1e-5
 
 
 @pytest.mark.parametrize("rows", [31, 5001])

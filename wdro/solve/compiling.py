@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -60,7 +60,7 @@ class Compiled:
         for step in self._chain.reductions:  # cvxpy may put a plain variable in place of one that has attributes
             for own, (stand_in, *_) in getattr(step, "var_id_map", {}).items():
                 self._columns |= {own: self._columns[stand_in]} if stand_in in self._columns else {}
-        self._row_owners = [(constraint.id, constraint.size) for constraint in stuffed.constraints]
+        self._conic_constraints = stuffed.constraints
         position = [constraint.id for constraint in stuffed.constraints].index(placeholder.id)
         first = sum(constraint.size for constraint in stuffed.constraints[:position])
         ends = np.cumsum([2, *(e.size for e in affine)])
@@ -124,10 +124,15 @@ class Compiled:
 
     def rows_of(self, constraints: Collection[int]) -> Mask:
         """The rows that some constraints became, by id, with those of the variables that cvxpy added for them."""
-        matrix, (owners, sizes) = self.conic.matrix, np.transpose(self._row_owners)
-        ids = np.repeat(owners, sizes)[: len(self._real)]
-        rows = np.isin(ids, list(constraints))[self._real[: len(ids)]]
-        rows = np.pad(rows, (0, matrix.shape[0] - len(rows))) & self.conic.kinds("zero", "nonneg", "soc")
+        matrix, curved = self.conic.matrix, (cone for cone in self.conic.cones if cone.kind not in ("zero", "nonneg"))
+        sizes = [  # They are in the order of their rows.
+            each.size
+            if isinstance(each, cp.Zero | cp.NonNeg)
+            else sum(cone.size for cone in islice(curved, getattr(each, "num_cones", lambda: 1)()))
+            for each in self._conic_constraints
+        ]
+        rows = np.repeat([each.id in constraints for each in self._conic_constraints], sizes)[self._real]
+        rows = np.pad(rows, (0, matrix.shape[0] - len(rows)))
         added, pattern = np.ones(matrix.shape[1], dtype=bool), abs(matrix.sign())
         for variable in self.variables:
             if (first := self._columns.get(variable.id)) is not None:

@@ -74,4 +74,5 @@ def _keeps_rows(conic: Conic, best: Attempt, priced: Mask, x: Array) -> bool:
     """Whether x stays within the rows and on the priced ones, to a rounding error of the frame and of their terms."""
     change, slack = conic.matrix @ (x - best.x), np.maximum(conic.bound - conic.matrix @ best.x, 0)
     excess = np.where(conic.kinds("nonneg") & ~priced, change - slack, np.abs(change))
+    excess[~priced & ~conic.kinds("zero", "nonneg")] = 0  # The solve has kept these within their cones.
     return bool((excess <= 1e-9 * np.minimum(best.frame.row_scales, conic.breaches(x)[1])).all())

@@ -49,8 +49,13 @@ class Search:
         """
         if self._watched is None:
             return False
-        (excess, terms), limits = self._geometry.conic.breaches(best.x), self._geometry.row_limits
-        broken = self._watched & (excess > BREACH / 10 * terms)
+        conic, limits = self._geometry.conic, self._geometry.row_limits
+        (excess, terms), constants = conic.breaches(best.x), conic.by_block(np.abs(conic.bound))
+        # The breach of any other cone is not measured, so it counts as broken while the frame is too wide to see it.
+        measured = conic.kinds("zero", "nonneg", "soc")
+        terms = np.where(measured | (constants == 0), terms, np.minimum(terms, ROOM * constants))
+        is_hidden = (terms > 0) & (best.frame.row_scales > ROOM**2 * terms)
+        broken = self._watched & np.where(measured, excess > BREACH / 10 * terms, is_hidden)
         limits = np.minimum(np.where(broken, ROOM * terms, np.inf), np.inf if limits is None else limits)
         self._geometry = self._geometry.with_scaling(self._solver.equilibrated, limits)
         return bool(broken.any())
@@ -65,6 +70,8 @@ class Search:
             unit = min(best.margin, max(best.frame.unit, abs(best.objective))) or FINE * first_unit
             aim = ACCEPTED / 4 if best.frame.conic.lattice.any() else AIM  # another branch and bound is dear
             aim *= max(min(abs(best.objective), 100 * unit), unit / 10)
+            if unit > ADRIFT * best.frame.unit:  # Residuals in so narrow a frame do not show how far the optimum is.
+                best = replace(best, gap=math.inf)
             if best.gap <= aim or best.gap <= 100 * self._geometry.rounding(best.x, unit) or self._solver.expired:
                 return best
             if (attempt := self._refined(best, unit)) is None:
@@ -103,7 +110,7 @@ class Search:
     def _first(self, near: Array | None) -> Attempt:
         """Start where the data puts the decision. The constraints may hold it far away, as bounds or a failure show."""
         geometry = self._geometry
-        if near is not None and (unit := geometry.margin(near)) > 1e-6 * self._first_unit:
+        if near is not None and (unit := geometry.margin(near)) > 1e-6 * (self._first_unit or self._margin(near)):
             with contextlib.suppress(WdroError):
                 return self._attempt(geometry.frame(near, unit), "warm")
         frame = geometry.frame(geometry.start, self._first_unit)
