@@ -19,7 +19,7 @@ from wdro.solve.backends import Solver
 from wdro.solve.conic import Conic
 from wdro.solve.frame import Attempt, Geometry
 from wdro.solve.parts import Reading
-from wdro.solve.search import Search
+from wdro.solve.search import AIM, Search
 
 MINOR = 1e-3
 RELIABLE = 1e-6  # the least multiplier, in the frame, that a solve to 1e-11 gives to several digits
@@ -42,9 +42,13 @@ def settle_minor_terms(geometry: Geometry, best: Attempt, solver: Solver) -> Arr
     minors = [term for term, is_minor in zip(terms, minor, strict=True) if is_minor]
     shared = conic.by_block(abs(conic.matrix) @ ~own + ~conic.kinds("zero", "nonneg")) > 0
     shared &= conic.by_block(np.abs(best.duals) * best.frame.row_scales) > RELIABLE * best.frame.unit
+    if solver.watched and not conic.kinds("zero", "nonneg", "soc").all():
+        return x  # A breach of the other cones is not measured here, and may be what failed the last check.
     for priced in (shared, np.zeros_like(shared))[: 1 + shared.any()]:
         with contextlib.suppress(WdroError):
-            if _keeps_rows(conic, best, priced, settled := _settled(geometry, best, minors, own, priced, solver)):
+            settled = _settled(geometry, best, minors, own, priced, solver)
+            rise = _cost(geometry, minors, settled) - _cost(geometry, minors, x)
+            if _keeps_rows(conic, best, priced, settled) and rise <= best.gap + AIM * best.frame.unit:
                 return settled
     return x
 
@@ -70,9 +74,19 @@ def _settled(
     return x
 
 
+def _cost(geometry: Geometry, minors: list[Reading], x: Array) -> float:
+    """The objective, without the major terms."""
+    total = geometry.conic.objective(x)
+    for reading in minors:
+        rows, matrix = geometry.summary.table(reading.term), reading.coefficients(x)
+        total += float(reading.term.outer.value(matrix[:, :-1] @ rows.values.T + matrix[:, -1:]) @ rows.weights)
+    return total
+
+
 def _keeps_rows(conic: Conic, best: Attempt, priced: Mask, x: Array) -> bool:
     """Whether x stays within the rows and on the priced ones, to a rounding error of the frame and of their terms."""
     change, slack = conic.matrix @ (x - best.x), np.maximum(conic.bound - conic.matrix @ best.x, 0)
     excess = np.where(conic.kinds("nonneg") & ~priced, change - slack, np.abs(change))
-    excess[~priced & ~conic.kinds("zero", "nonneg")] = 0  # The solve has kept these within their cones.
-    return bool((excess <= 1e-9 * np.minimum(best.frame.row_scales, conic.breaches(x)[1])).all())
+    (breaches, terms), in_cone = conic.breaches(x), ~priced & ~conic.kinds("zero", "nonneg")
+    excess[in_cone] = breaches[in_cone]
+    return bool((excess <= 1e-9 * np.minimum(best.frame.row_scales, terms)).all())

@@ -70,7 +70,8 @@ class Search:
             unit = min(best.margin, max(best.frame.unit, abs(best.objective))) or FINE * first_unit
             aim = ACCEPTED / 4 if best.frame.conic.lattice.any() else AIM  # another branch and bound is dear
             aim *= max(min(abs(best.objective), 100 * unit), unit / 10)
-            if unit > ADRIFT * best.frame.unit:  # Residuals in so narrow a frame do not show how far the optimum is.
+            if best.frame.unit < min(unit / ADRIFT, FINE * self._geometry.first_unit or math.inf):
+                # The residuals in so narrow a frame do not show how far away the optimum is.
                 best = replace(best, gap=math.inf)
             if best.gap <= aim or best.gap <= 100 * self._geometry.rounding(best.x, unit) or self._solver.expired:
                 return best
