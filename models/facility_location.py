@@ -10,7 +10,7 @@ from wdro.models._names import columns, indexed, names_of, one_each, one_row_eac
 
 def facility_location(
     demand: Any,
-    radius: float | None = None,
+    radius: float | str | None = None,
     *,
     shipping: Any,
     opening: Any,

@@ -8,7 +8,7 @@ from wdro.models._names import columns, indexed, one_each
 
 def newsvendor(
     demand: Any,
-    radius: float | None = None,
+    radius: float | str | None = None,
     *,
     holding: Any,
     backorder: Any,

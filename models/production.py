@@ -11,7 +11,7 @@ from wdro.models._names import columns, indexed, one_each
 
 def production(
     demand: Any,
-    radius: float | None = None,
+    radius: float | str | None = None,
     *,
     capacity: Any,
     holding: Any,

@@ -169,6 +169,14 @@ def test_a_target_without_noise_is_fitted_exactly(name):
     assert new_cost(loss, table(30, noise=0), table(100, 99, noise=0), None, **ball) < 1e-6
 
 
+@pytest.mark.parametrize("model", [wdro.models.regression, wdro.models.svm])
+def test_a_feature_that_never_varied_gets_no_coefficient(model):
+    rows = np.column_stack([np.ones(30), np.full(30, -1e6), table(30)])
+    problem = model(labelled(rows) if model is wdro.models.svm else rows)
+    coef = np.ravel(wdro.models.decisions(problem, problem.solve())["coef"])
+    np.testing.assert_allclose(coef[:2] * rows[0, :2], 0, atol=1e-3)
+
+
 def test_a_column_of_ones_keeps_its_part_as_the_intercept():
     def with_ones(rows):
         return np.column_stack([np.ones(len(rows)), 1e3 * rows + 1e5])

@@ -38,12 +38,14 @@ def prediction_metric(rows: Samples, targets: int = 1, *, labelled: bool = False
         limited = np.minimum(1 / (fit.freedom * relevance), MOST_ROOM * spread[features])
         rooms.append(ROOM * math.sqrt(fit.freedom / rows.size) * limited)
         noise[target] = 0 if labelled else fit.noise
-    room = np.zeros(rows.dim)
+    # Any room along a constant feature leaves its part to the intercept, as new rows in which it varies need.
+    room = np.where(rows.mean == 0, 1, rows.mean**2) * (np.arange(rows.dim) < first_target)
     room[features] = np.min(rooms, axis=0) if rooms else spread[features]
     if len(features) > rows.size:
         with np.errstate(divide="ignore"):
             return np.diag(1 / np.sqrt(room + noise**2))
-    return mahalanobis(rows.covariance + np.diag(room), [*np.flatnonzero(spread == 0), *[rows.dim - 1] * labelled])
+    pinned = [*np.flatnonzero(spread + room == 0), *[rows.dim - 1] * labelled]
+    return mahalanobis(rows.covariance + np.diag(room), pinned)
 
 
 def for_prediction(ball: WassersteinBall, targets: int = 1, *, labelled: bool = False) -> WassersteinBall:
