@@ -20,7 +20,7 @@ from wdro.losses.expressions import Values, evaluate
 from wdro.problem.model import Model
 from wdro.solve import Solver
 
-SOLVED = 20_000  # rows. A fit to so many costs about 0.003% more for each number that it chooses.
+SOLVED = 10_000  # rows. A fit to so many costs about 0.01% more for each number that it chooses.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class AllRows:
             return None  # No row has a say in this loss.
         with contextlib.suppress(WdroError, ValueError), np.errstate(all="ignore"):
             model = Model(loss, self.ball.but(filtered=WassersteinBall(self._drawn).filtered, support=None))
-            return self._mean(loss.at({**self.values, **model.optimize(self.constraints, solver).values}))
+            return self._mean(loss.at({**self.values, **model.optimize(self.constraints, solver, self.values).values}))
         return None
 
     @cached_property
