@@ -95,10 +95,10 @@ def _chance(chance: Chance, confidence: float) -> str:
 def footing(c: Certificate) -> str:
     """Which of the bounds are proved."""
     risk, excess, paper = (c.basis.get(name, "estimated") for name in ("risk_bound", "excess_risk", "lipschitz_bound"))
-    if math.isinf(c.excess_risk):
-        words = f"The bound is {risk}."
-    else:
-        words = f"Both bounds are {risk}." if risk == excess else f"The first bound is {risk}, the second {excess}."
+    words = f"The cost bound is {risk}"
+    if risk == "proved" and c.mean_loss_if_real is not None:
+        words += " (for real rows, estimated)"
+    words += "." if math.isinf(c.excess_risk) else f", and the excess bound {excess}."
     if math.isinf(c.lipschitz_bound):
         return words
     verdict = "is not proved here" if paper == "unproved" else "holds too"
