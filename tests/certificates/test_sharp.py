@@ -9,7 +9,7 @@ import pytest
 
 import wdro
 from wdro import Loss, losses
-from wdro.certificates import rival_search
+from wdro.certificates import rival_gains, rival_search
 from wdro.problem.model import Model
 
 RNG = np.random.default_rng(0)
@@ -153,3 +153,11 @@ def test_a_certificate_solves_no_problem_again_unless_rows_were_removed(monkeypa
     result = wdro.Problem(losses.regression(cp.Variable(3)), wdro.WassersteinBall(RESPONSES[:400], 0.1)).solve()
     monkeypatch.delattr(Model, "optimize")
     assert result.certificate().lipschitz == pytest.approx(math.sqrt(15), rel=0.05)
+
+
+def test_a_decision_too_large_for_the_search_keeps_the_bound_from_tau(monkeypatch):
+    monkeypatch.setattr(rival_gains, "MOST_NUMBERS", 2)
+    loss = losses.regression(cp.Variable(3))
+    certificate = certified(loss, RESPONSES, radius=0.99)
+    assert certificate.lipschitz == pytest.approx(math.sqrt(15), rel=0.01)
+    assert loss.value(RESPONSES).mean() - math.sqrt(2 / math.pi) <= certificate.excess_risk

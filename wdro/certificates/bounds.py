@@ -49,7 +49,7 @@ class Rivals:
     in_ball: float  # a bound on how much a rival's worst case exceeds its mean loss, per unit of radius
     basis: Basis
     words: str
-    suffice: bool = True  # False if the best decision may well not be among them
+    suffice: bool = True  # False if a chance constraint shuts out rivals that truly meet it
 
 
 NO_RIVALS = Rivals(math.inf, math.inf, "proved", "no rival")

@@ -114,10 +114,7 @@ class Guarantee:
 
     @cached_property
     def _unfiltered_loss(self) -> float | None:
-        if self._all_rows is None:
-            return None
-        solver, limit = self._setting.solver, self._setting.time_limit
-        return self._all_rows.unfiltered_loss(Solver.read(solver.name, limit if limit < math.inf else None))
+        return None if self._all_rows is None else self._all_rows.unfiltered_loss(self._solver())
 
     @cached_property
     def _alternatives(self) -> FeasibleSet | None:
@@ -156,9 +153,8 @@ class Guarantee:
             setting.over_feasible_set = steepest_feasible(*self._as_solved(setting.constraints), self._error.metric)
         if setting.over_feasible_set < math.inf:
             return self._rivals(setting.over_feasible_set, "proved", self._words)
-        if (best := self._of_best_fit() if self._model.ball.size else own) is None:
-            return replace(self._rivals(own, "estimated", "any rival that is no steeper"), suffice=False)
-        return self._rivals(max(own, best), "estimated", "any rival no steeper than the best fit to the kept rows")
+        best = max(own, self._of_best_fit()) if self._model.ball.size else own
+        return self._rivals(best, "estimated", "any rival no steeper than the best fit to the kept rows")
 
     def _stated_rivals(self, lipschitz: float) -> Rivals:
         if self._model.loss.has_constant_slopes and lipschitz < (own := self._lipschitz(self._frozen)) * (1 - 1e-9):
@@ -180,12 +176,24 @@ class Guarantee:
     def _lipschitz(self, frozen: Loss) -> float:
         return lipschitz_constant(frozen, self._error.metric)
 
-    def _of_best_fit(self) -> float | None:
-        """The Lipschitz constant of about the best decision at radius zero, which a few steps from this one reach."""
+    def _of_best_fit(self) -> float:
+        """The Lipschitz constant of the best decision at radius zero, or zero if there is none.
+
+        A few steps from this decision come near it. Only a problem that is too large for them is solved again.
+        """
         try:
-            return None if (gains := self._gains) is None else self._lipschitz(gains.rival(best_fit(gains)))
-        except WdroError:
-            return None
+            if self._gains is not None:
+                return self._lipschitz(self._gains.rival(best_fit(self._gains)))
+            loss, constraints = self._as_solved(self._setting.constraints)
+            best = Model(loss, self._model.ball.but(radius=0.0)).optimize(constraints, self._solver(), self._values)
+        except WdroError:  # as for a logistic loss on classes that a plane separates
+            return 0.0
+        return self._lipschitz(loss.at({**self._values, **best.values}))
+
+    def _solver(self) -> Solver:
+        """The modeler's solver, with the whole of its time limit again."""
+        limit = self._setting.time_limit
+        return Solver.read(self._setting.solver.name, limit if limit < math.inf else None)
 
     def _as_solved(self, constraints: Sequence[cp.Constraint]) -> tuple[Loss, Sequence[cp.Constraint]]:
         """The loss and some constraints, with their parameters at the values that they had."""
