@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 
 import wdro
-from wdro.certificates.wording import conditions, footing, statements
 from wdro.display import figure
 from wdro.studies import wording
 from wdro.studies.removals import EXPLAINED, removed_rows
@@ -54,6 +53,7 @@ def report(
     import jinja2
 
     from wdro import plots
+    from wdro.certificates.wording import conditions, footing, statements  # This loads cvxpy, which is slow.
 
     data, certificate = problem.ball.filtered, result.certificate()
     removed = removed_rows(data)
