@@ -9,12 +9,13 @@ from __future__ import annotations
 import functools
 import re
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 PERCENT = "%"
 SIGNED = re.compile(r"[^()+-]*([+-]|\([^()+-]*\))?[^()+-]*")  # At most one sign is given.
 PARTS = re.compile(r"(?P<before>\D{0,10}?)(?P<digits>(?:(?<![^\W\d])[.,])?\d(?:[\d.,'’ ]*\d)?)(?P<after>\D{0,10})")
 ACCOUNTING_ZERO = re.compile(r"(?<=[$€£¥])\s*-$|^-\s*(?=[$€£¥]$)")  # Spreadsheets write no money as "$ -".
+ESCAPE = re.compile(r"^'(?=[+-]\D)")  # In a CSV file, this keeps a spreadsheet from taking -R$5 for a formula.
 WORDS = ("ALL", "CUP", "GEL", "MOP", "PEN", "TOP")  # These currency codes are more often words, as in "TOP 10".
 
 
@@ -32,28 +33,37 @@ def read(cell: str, mark: str) -> Amount | None:
     if not (parts := PARTS.fullmatch(cell)):
         return None
     before, digits, after = parts.groups()
-    if (unit := _unit(before, after)) is None or _is_code(before, digits, unit):
+    if (unit := _symbol(before, after)) is None or _is_code(before, digits, unit) or not _is_unit(unit):
         return None
-    from price_parser.parser import parse_number  # Most files have no use for the library.
-
-    if (value := parse_number(digits.replace("'", "").replace("’", ""), mark)) is None:
+    if (value := _library().parse_number(digits.replace("'", "").replace("’", ""), mark)) is None:
         return None
     value = value.copy_negate() if "-" in cell or "(" in cell else value
     return Amount(value.scaleb(-2) if unit == PERCENT else value, digits, unit)
 
 
 @functools.lru_cache(maxsize=2**10)
-def _unit(before: str, after: str) -> str | None:
-    """The currency or percent sign around some digits; empty if only a sign stands there, and None if anything else."""
+def _symbol(before: str, after: str) -> str | None:
+    """The one symbol that stands around some digits, besides a sign; empty if there is none, and None if more."""
+    before = ESCAPE.sub("", before)
     symbols = [symbol for side in (before, after) if (symbol := re.sub(r"[\s()+-]", "", side))]
-    if len(symbols) > 1 or not SIGNED.fullmatch(f"{before}0{after}") or ")" in before or "(" in after:
+    if len(symbols) > 1 or not SIGNED.fullmatch(f"{before}0{after}") or ")" in before or "(" in after or "+" in after:
         return None
-    if (unit := "".join(symbols)) in ("", PERCENT):
-        return unit
-    from price_parser import Price
+    return "".join(symbols)
 
-    known = Price.fromstring(f"{unit} 1").currency
-    return unit if known and unit.rstrip("$.") == known.replace(" ", "").rstrip("$.") else None
+
+@functools.lru_cache(maxsize=2**10)
+def _is_unit(symbol: str) -> bool:
+    if symbol in ("", PERCENT):
+        return True
+    known = _library().Price.fromstring(f"{symbol} 1").currency
+    return bool(known) and symbol.rstrip("$.") == known.replace(" ", "").rstrip("$.")
+
+
+@functools.cache
+def _library() -> Any:
+    from price_parser import parser  # Most files have no use for it.
+
+    return parser
 
 
 def _is_code(before: str, digits: str, unit: str) -> bool:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import itertools
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
-from wdro.checks import Array
+from wdro.checks import Array, Mask
 from wdro.cli import amounts
 
 GROUPED = {  # by decimal mark: a number whose thousands may be set apart, or with a point its lakhs and crores
@@ -22,7 +22,8 @@ GROUPED = {  # by decimal mark: a number whose thousands may be set apart, or wi
     for mark, groups in {".": r"([, '’]\d{3})+|(,\d\d)+,\d{3}", ",": r"([. '’]\d{3})+"}.items()
 }
 ERROR = re.compile(r"#(N/A|NV|N/D|GETTING_DATA|##+|[^\W\d][\w/]+[!?]|¡[\w/]+!)")  # as spreadsheets show their errors
-THOUSANDS_OF_DOLLARS = re.compile(r"[\s(-]*[$£][^.]*,")  # Who writes $ or £ first writes no decimal comma.
+SHAPE = str.maketrans("23456789", "11111111")  # Whether text is a number, and in what unit, is the same for its shape.
+NUMERALS = "0123456789.eE+-"
 
 
 def text(cell: object) -> str:
@@ -54,13 +55,14 @@ def number(cell: object, mark: str) -> float:
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, int | float | Decimal) and not isinstance(cell, bool) else math.nan
     if mark == "." and "_" not in cell:
-        with contextlib.suppress(ValueError):
+        try:
             return float(cell)
+        except ValueError:
+            pass
     found = amount(cell, mark)
     return math.nan if found is None else float(found.value)
 
 
-@functools.lru_cache(maxsize=2**14)
 def amount(cell: str, mark: str) -> amounts.Amount | None:
     """The exact number in some text, with its currency or percent sign if it has one."""
     spelled = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
@@ -71,44 +73,44 @@ def amount(cell: str, mark: str) -> amounts.Amount | None:
     return found if found and GROUPED[mark].fullmatch(found.digits) else None
 
 
+@functools.lru_cache(maxsize=2**10)
+def unit(shape: str, mark: str) -> str | None:
+    """The currency or percent sign of a number; empty if it has none, and None for other text."""
+    return None if (found := amount(shape, mark)) is None else found.unit
+
+
 def plain(digits: str, mark: str) -> str:
     """A numeral with a decimal point, and with nothing between its thousands."""
     return re.sub(rf"[^\deE+{mark}-]", "", digits).replace(",", ".")
 
 
-def are_plain(column: pd.Series) -> bool:
-    """Whether a column's text has only the characters of plain numerals. This is far quicker than reading each cell."""
+def has_only(column: pd.Series, characters: str) -> bool:
+    """Whether a column's text has no other characters. This is far quicker than reading each cell."""
     words = "".join([cell for cell in column.tolist() if isinstance(cell, str)])
-    return not re.search(r"[^\d.eE+-]", words)
+    return not words.translate(str.maketrans("", "", characters))
+
+
+def shapes(cells: Iterable[object]) -> list[str]:
+    """Each cell's text with 1 for any digit but 0. A column has few shapes, however many different cells it has."""
+    return [cell.translate(SHAPE) if isinstance(cell, str) else "0" for cell in cells]
 
 
 def numbers(column: pd.Series, mark: str) -> Array:
     if column.dtype.kind in "iuf":
         return column.to_numpy(float, na_value=np.nan)
+    if column.dtype.kind != "O":
+        return np.full(len(column), np.nan)
     cells = column.tolist()
-    with contextlib.suppress(TypeError, ValueError):  # a column of plain numerals is read in one go
-        if mark == "." and "_" not in "".join(cells):
-            return np.fromiter(map(float, cells), float, len(cells))
-    return np.array([number(cell, mark) for cell in cells], dtype=float)
+    with contextlib.suppress(TypeError, ValueError):  # A column of plain numerals and gaps is read in one go.
+        if "_" not in (words := "".join(cells)) and (mark == "." or "." not in words):
+            return np.array([float(cell.replace(mark, ".") or "nan") for cell in cells])
+    own = shapes(cells)
+    is_text = {shape: math.isnan(number(shape, mark)) for shape in set(own)}
+    return np.array(
+        [math.nan if is_text[shape] else number(cell, mark) for cell, shape in zip(cells, own, strict=True)]
+    )
 
 
-def filled(column: pd.Series) -> pd.Series:
-    return column.notna() & column.ne("") if column.dtype.kind == "O" else column.notna()
-
-
-def decimal_mark(table: pd.DataFrame, point_is_usual: bool) -> str:
-    """The decimal mark under which more cells are numbers. Cells such as 1,234 and 1.234 do not settle it."""
-    votes, doubt = 0, None
-    for name, column in table.select_dtypes(exclude="number").items():
-        cells = zip(column.index, column.tolist(), strict=True)
-        marked = ((row, cell) for row, cell in cells if isinstance(cell, str) and ("," in cell or "." in cell))
-        for row, cell in itertools.islice(marked, 1000):
-            point, comma = number(cell, "."), number(cell, ",")
-            votes += math.isnan(comma) - math.isnan(point)
-            if THOUSANDS_OF_DOLLARS.match(cell):
-                continue
-            if abs(point - comma) > 0 and ("," in cell or not point_is_usual):
-                doubt = doubt or f"row {row} of the file, column {name!r}: {cell!r} is either {point:g} or {comma:g}"
-    if doubt and not votes:
-        raise ValueError(f"{doubt}; give --decimal point or --decimal comma")
-    return "," if votes < 0 else "."
+def filled(column: pd.Series) -> Mask:
+    is_filled = column.notna().to_numpy()
+    return is_filled & (column.to_numpy() != "") if column.dtype.kind == "O" else is_filled

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import re
 import unicodedata
 from decimal import Context, Decimal
@@ -15,6 +16,7 @@ from wdro.cli.header import UNNAMED_INDEX
 from wdro.cli.table import Table
 
 CODE = re.compile(r"[+-]?0\d.*|\+\d+|-?\d{16,}")  # As a number, it would lose a zero, a plus or its last digits.
+SHORT = re.compile(r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,6})?")  # Most numerals are so, and lose nothing as floats.
 FLOAT_DIGITS = 15  # A float keeps any number of so many digits.
 
 
@@ -59,8 +61,8 @@ def _copied(source: Table, name: str, as_text: bool) -> pd.Series:
         column = column.where(cells.filled(column), None)
     is_text_file = source.contents.delimiter is not None
     if name in source.numbers and (as_text or is_text_file):
-        if source.mark == "," or not cells.are_plain(column):
-            column = pd.Series([_respelled(cell, source.mark) for cell in column], column.index, dtype=object)
+        if (mark := source.marks[name]) == "," or not cells.has_only(column, cells.NUMERALS):
+            column = pd.Series([_respelled(cell, mark) for cell in column.tolist()], column.index, dtype=object)
         if not as_text:
             return _as_numbers(column)
     return column if is_text_file else _typed(column)
@@ -68,10 +70,12 @@ def _copied(source: Table, name: str, as_text: bool) -> pd.Series:
 
 def _respelled(cell: object, mark: str) -> object:
     """A number with a decimal point and nothing between its thousands. Money and percentages keep their signs."""
-    if not isinstance(cell, str) or (found := cells.amount(cell, mark)) is None:
+    if not isinstance(cell, str) or (unit := cells.unit(cell.translate(cells.SHAPE), mark)) is None:
+        return cell
+    if (unit and mark == ".") or (found := cells.amount(cell, mark)) is None:
         return cell
     if found.unit:
-        digits = found.digits if mark == "." else cells.plain(found.digits, mark)
+        digits = cells.plain(found.digits, mark)
         return cell if digits == found.digits else unicodedata.normalize("NFKC", cell).replace(found.digits, digits)
     digits = cells.plain(found.digits, mark)
     return f"-{digits}" if found.value.is_signed() and not digits.startswith("-") else digits
@@ -79,7 +83,7 @@ def _respelled(cell: object, mark: str) -> object:
 
 def _as_numbers(column: pd.Series) -> pd.Series:
     """Numerals as numbers, unless that would lose a word, a currency, a leading zero or a digit."""
-    if not all(map(_is_float, set(column.dropna().tolist()))):
+    if not all(map(_is_float, itertools.filterfalse(SHORT.fullmatch, column.dropna().tolist()))):
         return column
     return _whole_if_exact(column.astype(float))
 
@@ -88,7 +92,7 @@ def _is_float(word: str) -> bool:
     """Whether a float gives the numeral back, when it is printed to as many digits."""
     if not cells.GROUPED["."].fullmatch(word) or CODE.fullmatch(word):
         return False
-    if len(word) <= FLOAT_DIGITS and "e" not in word.lower():
+    if (len(word) <= FLOAT_DIGITS and "e" not in word.lower()) or word == repr(float(word)):
         return True
     if (found := cells.amount(word, ".")) is None:
         return False

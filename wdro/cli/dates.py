@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from wdro.cli import cells, remark
-from wdro.cli.table import Table, spells_days, title
+from wdro.cli.table import READABLE, Table, spells_days, title
 
 DATE_LIKE = re.compile(r"(?=.*\d{4}|\d+[-./]\w+[-./]\d+)(\d{8}$|.*\w[-./ ,]+\w)")  # 20240131, 31.1.24, Jan 2024
 SERIAL_DAYS = (10_000, 100_000)  # Spreadsheets count days from 1899; these are the years 1927 to 2173.
-READABLE = 0.9  # A few mistyped dates do not cost the other rows their calendar.
 YEAR_FIRST, ISO = re.compile(r"\d{4}"), re.compile(r"\d{4}-\d")
 
 
@@ -94,7 +93,7 @@ def _readings(words: pd.Series, order: str | None) -> list[pd.Series]:
 
 
 def _parsed(words: pd.Series, day_first: bool) -> pd.Series | None:
-    local = words.str.replace(r"(?<=:\d\d)(\.\d+)?\s*(Z|[+-]\d\d:?\d\d)$", "", regex=True)  # The offset is dropped.
+    local = words.str.replace(r":(\d\d)(\.\d+)?\s*(Z|[+-]\d\d:?\d\d)$", r":\1", regex=True)  # The offset goes.
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # pandas remarks on the form that it infers.
         try:
             form = "ISO8601" if ISO.match(local.iloc[0]) else None

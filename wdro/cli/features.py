@@ -16,8 +16,11 @@ MAX_FEATURES = 2000
 def feature_columns(source: Table, target: str) -> list[str]:
     names = [name for name in source.chosen() if name != target]
     for name in [] if source.options.columns else list(names):
-        count = 0 if name in source.numbers else source.raw[name].astype(str).nunique()
-        if name in source.labels or count > min(MAX_LEVELS, len(source.raw) / 2):
+        is_label = (
+            name in source.labels and name not in source.ids
+        )  # An id with few values names a group, as text does.
+        count = 0 if name in source.numbers and name not in source.ids else source.raw[name].nunique()
+        if is_label or count > min(MAX_LEVELS, len(source.raw) / 2):
             remark(f"ignored {title(name)}: it seems to label the rows; name it in --columns to use it")
             names.remove(name)
     if not names:

@@ -22,7 +22,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 DELIMITERS = [",", ";", "\t", "|"]
 ONE_COLUMN = "\x1f"  # a delimiter that no line holds
-SNIFFED = 50_000  # characters
+SNIFFED_CHARACTERS, SNIFFED_LINES = 50_000, 200
 
 
 def locate(name: str) -> Path:
@@ -115,10 +115,10 @@ def _flat(cell: object) -> object:
 def _sniff(text: str) -> str:
     import clevercsv
 
-    sample = text[:SNIFFED]
-    if len(text) > SNIFFED:
-        sample = sample[: sample.rfind("\n") + 1] or sample
-    sample = io.StringIO(sample, newline=None).read()  # Any line end becomes a newline.
+    lines = io.StringIO(text[:SNIFFED_CHARACTERS], newline=None).readlines()  # Any line end becomes a newline.
+    if len(text) > SNIFFED_CHARACTERS and len(lines) > 1:
+        lines.pop()  # It may have been cut.
+    sample = "".join(lines[:SNIFFED_LINES])
     if (dialect := clevercsv.Sniffer().sniff(sample, delimiters=DELIMITERS)) is None:
         raise ValueError("cannot tell what separates its columns; give --delimiter")
     return dialect.delimiter or ONE_COLUMN

@@ -50,6 +50,9 @@ def _items(source: table.Table, calendar: dates.Calendar) -> tuple[pd.Series | N
         return None, []
     items, (apart, pooled) = cells.one_spelling(long_table.item_names(source, found)), found.options()
     if not source.options.by:
+        if found.period is None and (codes := [name for name in found.items if name in source.measures()]):
+            remark(f"took {codes[0]!r} for a quantity; if it names the items, {apart} filters each on its own")
+            return None, []
         if items.value_counts().median() < ROWS_PER_ITEM:
             remark(f"filtered the items of a long table together, since each has few rows; {apart} keeps them apart")
             return None, []

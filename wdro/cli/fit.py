@@ -34,7 +34,8 @@ def run(arguments: argparse.Namespace) -> None:
     output.check_targets([arguments.output], [arguments.file, arguments.predict])
     source = options.read(arguments)
     (target,) = source.find([arguments.target])
-    numeric = [*source.numbers, *[target] * (arguments.task == "regression")]
+    codes = [] if arguments.columns else [name for name in source.ids if name != target]
+    numeric = [*source.numbers.columns.difference(codes), *[target] * (arguments.task == "regression")]
     rows = gaps.complete(source, source.columns([*feature_columns(source, target), target], numeric))
     y = rows.pop(target)
     task = arguments.task or ("regression" if target in numeric and y.nunique() != 2 else "classification")

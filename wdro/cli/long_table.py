@@ -11,7 +11,7 @@ import pandas as pd
 
 from wdro.cli import cells, gaps, remark
 from wdro.cli.dates import Calendar
-from wdro.cli.table import Table, listed
+from wdro.cli.table import Table, are_whole, listed
 
 ITEM = re.compile(r"(item|product|sku|article|ticker|symbol|asset|variable)([ _-]?(id|name|code|no|number))?")
 PERIOD = re.compile(r"period|scenario|time|hour|day|weekday|week|month|quarter|year")
@@ -44,28 +44,26 @@ class Layout:
 
 def layout(source: Table, calendar: Calendar) -> Layout | None:
     """The layout that the options give, or else the one that the table seems to have; None for a wide table."""
-    names, told = source.unignored(), source.options
-    periods = source.find([told.period]) if told.period else [calendar.column] if calendar.column else []
+    told, measures = source.options, source.measures()
     stated = source.find(told.by or [])
-    periods += [name for name in names if PERIOD.fullmatch(cells.key(name)) and name not in stated]
-    periods = periods or [name for name in _crossed(source, names) if name not in stated]
+    periods = _period_columns(source, calendar, stated)
     period = periods[0] if periods else None
     if stated:
         return Layout(stated, period, True)
     when = None if period is None else _periods(source, period, calendar)
+    is_dated = bool(told.period) or period == calendar.column
     if when is not None and ROWS_PER_PERIOD * when.nunique() > len(when):
         when = None  # Periods hardly repeat, so only its name can mark a column of items.
-    measures = source.measures()
+        period = None if period in measures and not is_dated else period  # Such a "time" may be a duration.
     taken = {*periods, *(measures if told.columns or len(measures) == 1 else ())}
-    items = [name for name in names if name not in taken and _names_items(source, name, when)]
-    if not items:
-        return None
-    keys = [name for name in items if when is not None and _pairs(when, source.words(name)) == len(when)]
-    if not keys:
-        return Layout(items, period, False)
-    key = min(keys, key=lambda name: (not _is_item(name), name in source.numbers))
-    is_plain = _is_item(key) or (period == calendar.column and not _is_quantity(source, key))
-    return Layout([key], period, is_plain and len(set(measures) - {key, period}) == 1)
+    items = [name for name in source.unignored() if name not in taken and _names_items(source, name, when)]
+    if keys := [name for name in items if when is not None and _pairs(when, source.words(name)) == len(when)]:
+        key = min(keys, key=lambda name: (not _is_item(name), name in source.numbers))
+        is_plain = _is_item(key) or (period == calendar.column and not _is_quantity(source, key))
+        return Layout([key], period, is_plain and len(set(measures) - {key, period}) == 1)
+    if when is not None and period is not None and not is_dated and not _is_log(source, period):
+        items = [name for name in items if _is_item(name) or 2 * _pairs(when, source.words(name)) > len(when)]
+    return Layout(items, period, False) if items else None
 
 
 def item_names(source: Table, found: Layout) -> pd.Series:
@@ -127,6 +125,20 @@ def _require_rule_for_absent(source: Table, is_absent: pd.DataFrame) -> None:
         )
 
 
+def _period_columns(source: Table, calendar: Calendar, items: list[str]) -> list[str]:
+    """The columns that may name the period, with the likeliest first."""
+    names, told = source.unignored(), source.options.period
+    periods = source.find([told]) if told else [calendar.column] if calendar.column else []
+    named = [name for name in names if PERIOD.fullmatch(cells.key(name)) and name not in items]
+    return periods + named or [name for name in _crossed(source, names) if name not in items]
+
+
+def _is_log(source: Table, period: str) -> bool:
+    """Whether a table may list sales one by one. The days of any other also share a month and differ in weather."""
+    is_in_order = period not in source.numbers or source.numbers[period].is_monotonic_increasing
+    return is_in_order and len(set(source.measures()) - {period}) == 1
+
+
 def _crossed(source: Table, names: list[str]) -> list[str]:
     """Of three columns, the one whose many values each meet every one of a few words once, as periods meet items."""
     if len(names) != 3 or all(_is_quantity(source, name) for name in names):
@@ -159,11 +171,13 @@ def _names_items(source: Table, name: str, when: pd.Series | None) -> bool:
     values = source.numbers[name] if name in source.numbers else source.words(name)
     if not 2 <= (count := values.nunique()) <= len(values) / 2:
         return False
+    if _is_quantity(source, name) and not are_whole(values):
+        return False
     if when is None or _is_item(name):
         return True
     pairs, periods = _pairs(when, values), when.nunique()
     if _is_quantity(source, name):
-        return pairs == len(values) >= FULL_GRID * periods * count and bool((values % 1 == 0).all())
+        return pairs == len(values) >= FULL_GRID * periods * count
     return pairs >= ROWS_PER_PERIOD * periods
 
 

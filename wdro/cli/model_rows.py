@@ -34,8 +34,8 @@ def filtered(source: Table, model: Model, *, in_time: bool = False) -> wdro.Filt
         order = "in the order of the file" if rows.dates is None else "in the order of their dates"
         remark(f"turned {len(table):,} rows of prices into {len(rows):,} rows of returns, {order}")
     elif prices is None and (doubt := _prices.why_prices(rows)):
-        cures = "give --prices to turn prices into returns, or --no-prices if these are returns"
-        raise ValueError(f"{source.path}: {doubt}; {cures}")
+        cures = "--prices to turn prices into returns, --no-prices if these are returns, or --ignore if it is no asset"
+        raise ValueError(f"{source.path}: {doubt}; give {cures}")
     return options.training(arguments, model, rows, vouched).filtered
 
 

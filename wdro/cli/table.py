@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from wdro.cli import amounts, cells, files, header, remark
+from wdro.cli import amounts, cells, decimal_marks, files, header, remark
 
 MARKS = {"point": ".", "comma": ","}
-LABEL = re.compile(r"(?i:date|(.*[\W_])?id)|.*[a-z]I[dD]")  # These names label the rows, even above numbers.
+LABELS = ("date", "id")  # These names label the rows, whatever the cells hold.
+ID = re.compile(r"(?i:.*[\W_]id)|.*[a-z]I[dD]")  # So do these, such as order_id, unless the cells have fractions.
 COUNTERS = ("index", "level_0", "rownames")  # as pandas and R name a column of row numbers
 NOTE, MOST_NOTES = re.compile(r"[^\d#+-]{3}"), 5  # A note starts unlike a number, a date or an error.
-NO_DIGITS = str.maketrans("", "", "0123456789")
 COMPACT_DAYS = (1900_01_01, 2099_12_31)
+READABLE = 0.9  # A few mistyped dates do not cost the other rows their calendar.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,25 +53,31 @@ class Table:
         The columns that mostly hold numbers, with NaN for any other cell.
     lines : series
         The row of the file that each data row came from.
-    mark : str
-        The decimal mark.
+    marks : dict
+        Each column's decimal mark.
     """
 
     path: Path
     raw: pd.DataFrame
     numbers: pd.DataFrame
     lines: pd.Series
-    mark: str
+    marks: dict[str, str]
     contents: header.Contents
     options: argparse.Namespace
 
     @cached_property
     def labels(self) -> list[str]:
         """The columns that name the rows, whatever they hold: ids, dates and a pandas index."""
-        counting = [name for name in self.numbers.columns if _counts_rows(name, self.numbers[name])]
+        counting = [name for name in COUNTERS if name in self.numbers and _counts_rows(self.numbers[name])]
         dating = [name for name in self.numbers.columns if spells_days(self.numbers[name])]
-        known = {*self.contents.indexes, *counting, *dating}
-        return [name for name in self.raw.columns if name in known or LABEL.fullmatch(name)]
+        known = {*self.contents.indexes, *counting, *dating, *self.ids}
+        return [name for name in self.raw.columns if name in known or cells.key(name) in LABELS]
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """The columns that identify something, as order_id or shopId does."""
+        named = filter(ID.fullmatch, self.raw.columns)
+        return [name for name in named if name not in self.numbers or are_whole(self.numbers[name])]
 
     def find(self, names: Iterable[str]) -> list[str]:
         """The file's own spelling of some column names."""
@@ -136,12 +145,14 @@ class Table:
         return words.mask(words == "")
 
     def _numbers(self, name: str) -> pd.Series:
-        values = self.numbers[name] if name in self.numbers else pd.Series(np.nan, self.raw.index)
-        words = self.raw[name][~np.isfinite(values)].astype(object).map(cells.text)
-        if len(stray := words[~words.isin(["", "NA", *self.options.missing])]):
-            raise self._stray(name, stray)
+        values = self.numbers[name].to_numpy() if name in self.numbers else np.full(len(self.raw), np.nan)
+        if not (is_usable := np.isfinite(values)).all():
+            words = self.raw[name][~is_usable].astype(object).map(cells.text)
+            if len(stray := words[~words.isin(["", "NA", *self.options.missing])]):
+                raise self._stray(name, stray)
         self._require_one_unit(name)
-        return values.where(np.isfinite(values))
+        codes = [cells.number(word, self.marks[name]) for word in self.options.missing]  # such as -999
+        return pd.Series(np.where(is_usable & ~np.isin(values, codes), values, np.nan), self.raw.index)
 
     def _stray(self, name: str, stray: pd.Series) -> ValueError:
         row, word = stray.index[0], stray.iloc[0]
@@ -161,14 +172,16 @@ class Table:
 
     def _require_one_unit(self, name: str) -> None:
         """Refuse two currencies in a column, and a bare numeral among percentages, where 5 may mean 5% or 500%."""
-        if name not in self.numbers or (column := self.raw[name]).dtype.kind != "O" or cells.are_plain(column):
+        column = self.raw[name]
+        if name not in self.numbers or column.dtype.kind != "O" or cells.has_only(column, f"{cells.NUMERALS},"):
             return
-        column = column[self.numbers[name].fillna(0) != 0]
-        forms = pd.Series([cell.translate(NO_DIGITS) if isinstance(cell, str) else None for cell in column.tolist()])
+        column = column[
+            (self.numbers[name].fillna(0).to_numpy() != 0) & [isinstance(cell, str) for cell in column.tolist()]
+        ]
         first: dict[str, int] = {}
-        for row in column.index[forms.dropna().drop_duplicates().index]:
-            if found := cells.amount(column[row], self.mark):
-                first.setdefault(found.unit, row)
+        for row, shape in pd.Series(cells.shapes(column.tolist()), column.index).drop_duplicates().items():
+            if (unit := cells.unit(shape, self.marks[name])) is not None:
+                first.setdefault(unit, cast(int, row))
         rows = [row for unit, row in first.items() if unit or amounts.PERCENT in first]
         if len(rows) > 1:
             clash = f"{column[rows[1]]!r} has another unit than {column[rows[0]]!r} in data row {rows[0]}"
@@ -181,7 +194,10 @@ def read(name: str, options: argparse.Namespace) -> Table:
     path = files.locate(name)
     try:
         contents = header.contents(path, options)
-        mark = MARKS.get(options.decimal) or cells.decimal_mark(contents.cells, contents.delimiter != ";")
+        if options.decimal:
+            marks = dict.fromkeys(contents.cells.columns, MARKS[options.decimal])
+        else:
+            marks = decimal_marks.find(contents.cells, point_is_usual=contents.delimiter != ";")
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     lines = pd.Series(contents.cells.index, range(1, len(contents.cells) + 1))
@@ -192,12 +208,12 @@ def read(name: str, options: argparse.Namespace) -> Table:
     if notes := _count_notes(raw):
         remark(f"{path.name}: took the text from row {lines.iloc[-notes]} of the file on for notes below the table")
         raw = raw[:-notes]
-    parsed = {name: cells.numbers(raw[name], mark) for name in raw}
+    parsed = {name: cells.numbers(raw[name], marks[name]) for name in raw.columns}
     numbers = pd.DataFrame({name: parsed[name] for name in raw if _is_numeric(raw[name], parsed[name])}, raw.index)
     if _ends_in_total(numbers.drop(columns=contents.indexes, errors="ignore")):
         remark(f"{path.name}: left out row {lines[len(raw)]} of the file, which is the total of the rows above it")
         raw, numbers = raw[:-1], numbers[:-1]
-    return Table(path, raw, numbers, lines, mark, contents, options)
+    return Table(path, raw, numbers, lines, marks, contents, options)
 
 
 def title(name: str) -> str:
@@ -206,15 +222,19 @@ def title(name: str) -> str:
 
 def spells_days(values: pd.Series) -> bool:
     """Whether numbers are dates such as 20240131. Of other numbers in that range, under 4% pass for one."""
-    if not COMPACT_DAYS[0] <= values.min() <= values.max() <= COMPACT_DAYS[1]:
+    days = values.to_numpy()
+    if not len(within := days[(COMPACT_DAYS[0] <= days) & (days <= COMPACT_DAYS[1])]):
         return False
-    days = values.dropna().unique()
-    month, day = days // 100 % 100, days % 100
-    return len(days) > 2 and bool(np.isin(month, range(1, 13)).all() and np.isin(day, range(1, 32)).all())
+    dated = within[np.isin(within // 100 % 100, range(1, 13)) & np.isin(within % 100, range(1, 32))]
+    return len(np.unique(dated)) > 2 and len(dated) >= READABLE * values.count()
 
 
-def _counts_rows(name: str, values: pd.Series) -> bool:
-    return name in COUNTERS and values.is_unique and bool((values % 1 == 0).all()) and values.min() < len(values)
+def are_whole(values: pd.Series) -> bool:
+    return bool((values.dropna() % 1 == 0).all())
+
+
+def _counts_rows(values: pd.Series) -> bool:
+    return values.is_unique and are_whole(values) and values.min() < len(values)
 
 
 def _is_numeric(column: pd.Series, values: np.ndarray) -> bool:
@@ -222,12 +242,14 @@ def _is_numeric(column: pd.Series, values: np.ndarray) -> bool:
 
     A spreadsheet's errors count for neither side, and a column of nothing else is one of failed calculations.
     """
-    found, words = values[~np.isnan(values)], column[np.isnan(values)]
-    words = words[cells.filled(words)]
-    if len(found) >= len(words) or column.dtype.kind != "O":
+    found = values[~np.isnan(values)]
+    if 2 * len(found) >= len(values) or column.dtype.kind != "O":
         return len(found) > 0
-    distinct = sum(not cells.ERROR.fullmatch(str(word)) for word in words.unique())
-    return len(np.unique(found)) >= distinct
+    words = column.to_numpy()[np.isnan(values) & cells.filled(column)]
+    if len(found) >= len(words):
+        return len(found) > 0
+    others = (word for word in pd.unique(words) if not cells.ERROR.fullmatch(str(word)))
+    return not any(True for _ in itertools.islice(others, len(np.unique(found)), None))
 
 
 def _count_notes(raw: pd.DataFrame) -> int:

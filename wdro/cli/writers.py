@@ -16,7 +16,8 @@ from wdro.cli import cells
 from wdro.cli.header import UNNAMED_INDEX
 
 FORMAT_VERSION = 1
-FORMULA = re.compile(r"^(?=[=+\-@\t\r])")  # how a cell must not start, or a spreadsheet runs it
+FORMULA_STARTS = tuple("=+-@\t\r＝＋－＠")  # A spreadsheet runs a cell that starts so, unless it is a number.
+REFERENCE = re.compile(r"[^\d]*[^\W\d]")  # Letters before the digits may name a cell, as in -R$5.
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH, SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15  # Excel's limits
 FIRST_DAY = datetime.datetime(1900, 3, 1)  # Spreadsheets disagree on the days before this one.
 OTHER_FORMAT = "write .csv or .parquet instead"
@@ -26,7 +27,8 @@ def write_text(table: pd.DataFrame, path: Path) -> None:
     def inert(cell: object) -> str:
         if not isinstance(cell, str):
             return cells.text(cell)
-        return f"'{cell}" if FORMULA.match(cell) and math.isnan(cells.number(cell, ".")) else cell
+        is_run = cell.startswith(FORMULA_STARTS) and (REFERENCE.match(cell) or math.isnan(cells.number(cell, ".")))
+        return f"'{cell}" if is_run else cell
 
     table = pd.DataFrame({name: own.map(inert) if own.dtype.kind == "O" else own for name, own in table.items()})
     titles = [inert(_title(name)) for name in table.columns]
