@@ -62,7 +62,7 @@ def printed(certificate: Certificate) -> str:
     if math.isinf(c.risk_bound):
         return "\n".join([*map(_wrapped, lines), *removal])
     grounds = [f"This holds with about {100 * c.confidence:g}% confidence, provided that:"]
-    grounds += [*(f"  - {condition}" for condition in conditions(c)), footing(c)]
+    grounds += [*(f"  - {condition}" for condition in conditions(c)), *footing(c)]
     return "\n".join([*map(_wrapped, lines), *removal, *map(_wrapped, grounds)])
 
 
@@ -92,17 +92,17 @@ def _chance(chance: Chance, confidence: float) -> str:
     )
 
 
-def footing(c: Certificate) -> str:
-    """Which of the bounds are proved."""
+def footing(c: Certificate) -> list[str]:
+    """Sentences on which of the bounds are proved."""
     risk, excess, paper = (c.basis.get(name, "estimated") for name in ("risk_bound", "excess_risk", "lipschitz_bound"))
     words = f"The cost bound is {risk}"
     if risk == "proved" and c.mean_loss_if_real is not None:
         words += " (for real rows, estimated)"
     words += "." if math.isinf(c.excess_risk) else f", and the excess bound {excess}."
     if math.isinf(c.lipschitz_bound):
-        return words
+        return [words]
     verdict = "is not proved here" if paper == "unproved" else "holds too"
-    return f"{words} The Lipschitz bound 2Lτ = {figure(c.lipschitz_bound)} {verdict}."
+    return [words, f"The Lipschitz bound on the excess, 2Lτ = {figure(c.lipschitz_bound)}, {verdict}."]
 
 
 def _percent(part: float, whole: float, form: str) -> str:
