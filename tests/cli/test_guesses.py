@@ -57,6 +57,19 @@ def test_an_open_band_is_no_number(wdro_command, save):
     assert "'1200+' is not a finite number" in outcome.err
 
 
+def test_an_amount_may_name_a_column_but_a_first_row_of_amounts_is_no_header(wdro_command, save):
+    assert list(orders(wdro_command(SOLVE, save("t.csv", {"5%": SALES, "$10": SALES})))) == ["5%", "$10"]
+    assert "--header-row 0" in wdro_command(SOLVE, save("t.csv", "5%,$10\n" * ROWS)).err
+
+
+def test_a_code_that_looks_like_a_power_of_ten_is_copied_as_text(wdro_command, save):
+    codes = [f"{row}E5" for row in range(1, ROWS + 1)]
+    assert (
+        wdro_command("filter --columns sales -o out.parquet", save("t.csv", {"sales": SALES, "lot": codes})).code == 0
+    )
+    assert list(pd.read_parquet("out.parquet")["lot"]) == codes
+
+
 def test_a_number_may_stand_for_an_empty_cell(wdro_command, save):
     outcome = wdro_command(SOLVE, save("t.csv", {"sales": [*SALES, *[-999.0] * 20], "b": 1}), "--missing", "-999")
     assert outcome.json["rows"] == ROWS

@@ -74,9 +74,9 @@ def amount(cell: str, mark: str) -> amounts.Amount | None:
 
 
 @functools.lru_cache(maxsize=2**10)
-def unit(shape: str, mark: str) -> str | None:
+def unit(cell: str, mark: str) -> str | None:
     """The currency or percent sign of a number; empty if it has none, and None for other text."""
-    return None if (found := amount(shape, mark)) is None else found.unit
+    return None if (found := amount(cell, mark)) is None else found.unit
 
 
 def plain(digits: str, mark: str) -> str:

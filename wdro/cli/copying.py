@@ -15,7 +15,7 @@ from wdro.cli import cells, output, writers
 from wdro.cli.header import UNNAMED_INDEX
 from wdro.cli.table import Table
 
-CODE = re.compile(r"[+-]?0\d.*|\+\d+|-?\d{16,}")  # As a number, it would lose a zero, a plus or its last digits.
+CODE = re.compile(r"[+-]?0\d.*|\+\d+|-?\d{16,}|\d+E\d+")  # As a number, it would lose a zero, a plus, digits or its E.
 SHORT = re.compile(r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,6})?")  # Most numerals are so, and lose nothing as floats.
 FLOAT_DIGITS = 15  # A float keeps any number of so many digits.
 

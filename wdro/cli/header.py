@@ -75,8 +75,7 @@ def _headed(grid: pd.DataFrame, header: int | None, name: str) -> tuple[pd.DataF
         return grid, [f"column {column + 1}" for column in map(int, grid.columns)]
     if header is None:  # a title fills the first column alone
         header = filled.index[int(filled.iloc[:, 1:].any(axis=1).argmax())]
-        row = [cell for cell in map(cells.text, grid.loc[header]) if cell]
-        if 2 * sum(any(np.isfinite(cells.number(cell, mark)) for mark in ".,") for cell in row) >= len(row):
+        if _holds_numbers(grid.loc[header:]):
             raise ValueError(
                 f"row {header} holds numbers where column names should be; give --header-row {header} if they are "
                 "names, --header-row 0 if there are none, or --delimiter if the columns were split wrongly"
@@ -86,6 +85,19 @@ def _headed(grid: pd.DataFrame, header: int | None, name: str) -> tuple[pd.DataF
     if header not in grid.index:
         raise ValueError(f"--header-row is {header}, but that row is empty")
     return grid.loc[header + 1 :], list(map(cells.text, grid.loc[header]))
+
+
+def _holds_numbers(grid: pd.DataFrame) -> bool:
+    """Whether half of the first row's cells are numbers. 95% is a name, unless a percentage stands below it."""
+    first, below = (list(map(cells.text, row)) for row in grid.iloc[[0, min(1, len(grid) - 1)]].to_numpy())
+    count = sum(
+        any(
+            np.isfinite(cells.number(cell, mark)) and cells.unit(cell, mark) in ("", cells.unit(under, mark))
+            for mark in ".,"
+        )
+        for cell, under in zip(first, below, strict=True)
+    )
+    return 2 * count >= sum(map(bool, first))
 
 
 def _named(grid: pd.DataFrame, titles: list[str]) -> dict[str, int]:

@@ -209,7 +209,9 @@ def read(name: str, options: argparse.Namespace) -> Table:
         remark(f"{path.name}: took the text from row {lines.iloc[-notes]} of the file on for notes below the table")
         raw = raw[:-notes]
     parsed = {name: cells.numbers(raw[name], marks[name]) for name in raw.columns}
-    numbers = pd.DataFrame({name: parsed[name] for name in raw if _is_numeric(raw[name], parsed[name])}, raw.index)
+    numbers = pd.DataFrame(
+        {name: values for name, values in parsed.items() if _is_numeric(raw[name], values)}, raw.index
+    )
     if _ends_in_total(numbers.drop(columns=contents.indexes, errors="ignore")):
         remark(f"{path.name}: left out row {lines[len(raw)]} of the file, which is the total of the rows above it")
         raw, numbers = raw[:-1], numbers[:-1]
