@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import itertools
 import re
 import unicodedata
 from decimal import Context, Decimal
@@ -16,7 +15,7 @@ from wdro.cli.header import UNNAMED_INDEX
 from wdro.cli.table import Table
 
 CODE = re.compile(r"[+-]?0\d.*|\+\d+|-?\d{16,}|\d+E\d+")  # As a number, it would lose a zero, a plus, digits or its E.
-SHORT = re.compile(r"-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,6})?")  # Most numerals are so, and lose nothing as floats.
+NOT_SHORT = re.compile(r";(?!-?(?:0|[1-9][0-9]{0,8})(?:\.[0-9]{0,6})?;|;|\Z)")  # A float keeps any other numeral.
 FLOAT_DIGITS = 15  # A float keeps any number of so many digits.
 
 
@@ -57,15 +56,26 @@ def _copied(source: Table, name: str, as_text: bool) -> pd.Series:
     column = source.contents.cells[name].set_axis(source.lines.index)
     if column.dtype.kind != "O":
         return column
+    is_text_file = source.contents.delimiter is not None
+    if is_text_file and not as_text and _are_short(source, name):
+        return _whole_if_exact(source.numbers[name])
     if source.contents.stored is None:  # Only Parquet tells empty text from none.
         column = column.where(cells.filled(column), None)
-    is_text_file = source.contents.delimiter is not None
     if name in source.numbers and (as_text or is_text_file):
         if (mark := source.marks[name]) == "," or not cells.has_only(column, cells.NUMERALS):
             column = pd.Series([_respelled(cell, mark) for cell in column.tolist()], column.index, dtype=object)
         if not as_text:
             return _as_numbers(column)
     return column if is_text_file else _typed(column)
+
+
+def _are_short(source: Table, name: str) -> bool:
+    """Whether a column holds only gaps and short, plain numerals, as most do. Then it need not be read again."""
+    column = source.contents.cells[name]
+    if name not in source.numbers or source.marks[name] != "." or len(column) > len(source.raw):
+        return False
+    words = ";".join(["", *(cell or "" for cell in column.tolist()), ""])
+    return words.count(";") == len(column) + 1 and not NOT_SHORT.search(words)
 
 
 def _respelled(cell: object, mark: str) -> object:
@@ -83,7 +93,7 @@ def _respelled(cell: object, mark: str) -> object:
 
 def _as_numbers(column: pd.Series) -> pd.Series:
     """Numerals as numbers, unless that would lose a word, a currency, a leading zero or a digit."""
-    if not all(map(_is_float, itertools.filterfalse(SHORT.fullmatch, column.dropna().tolist()))):
+    if not all(map(_is_float, set(column.dropna().tolist()))):
         return column
     return _whole_if_exact(column.astype(float))
 
