@@ -21,7 +21,6 @@ from wdro.reformulations.lipschitz_penalty import LipschitzPenalty
 from wdro.solve import Solver
 from wdro.solve.verify import Verifier
 
-TRIES = 5  # two scalings, and a few rounds in which more constraints are watched
 CANCELLATION = 1e-9  # the accuracy of an interior-point solve, beside the terms of the loss
 
 
@@ -30,49 +29,42 @@ def checked_optimum(
 ) -> Optimum:
     """The first optimum that passes, or else the first error. A path gives its own warm start as the `first` way.
 
-    An answer that breaks some constraints is followed by a solve that watches those. After any other failure the
-    program is scaled in another way, which also confirms a verdict of infeasible or unbounded.
+    The second way watches the modeler's constraints, and the third also scales the program differently. That one
+    alone is asked to confirm a verdict of infeasible or unbounded.
     """
-    failure: WdroError | None = None
-    minimize = first
-    for _ in range(TRIES):
-        broken: list[cp.Constraint] = []
-        try:
-            optimum = model.optimize_by(minimize or model.minimizer(constraints, solver), constraints, solver)
-        except (SolverError, InfeasibleError, UnboundedError) as error:
-            failure = failure or error
-        else:
-            verifier = Verifier(optimum.values, partial(term_value, values=optimum.values))
-            broken = [constraint for constraint in constraints if not verifier.holds(constraint)]
-            if (fault := _fault(optimum, model, constraints, broken, verifier)) is None:
-                return optimum
-            failure = failure or SolverError(
-                f"no answer passed the check: {fault}. Look for constants that differ widely"
-            )
-        watched = solver.watched | {constraint.id for constraint in broken}
-        if solver.expired or (solver.equilibrated and watched == solver.watched):
+    watching = replace(solver, watched=frozenset(constraint.id for constraint in constraints))
+    failures: list[WdroError] = []
+    for way in (solver, watching, replace(watching, equilibrated=True)):
+        if failures and solver.expired:
             break
-        solver = replace(solver, watched=watched, equilibrated=solver.equilibrated or watched == solver.watched)
-        minimize = None
-    assert failure is not None
-    raise failure
+        if way is watching and not (constraints and isinstance(failures[0], SolverError)):
+            continue
+        try:
+            minimize = first if first and not failures else model.minimizer(constraints, way)
+            optimum = model.optimize_by(minimize, constraints, way)
+            _check(optimum, model, constraints)
+        except (SolverError, InfeasibleError, UnboundedError) as error:
+            failures.append(error)
+        else:
+            return optimum
+    raise failures[0]
 
 
-def _fault(
-    optimum: Optimum,
-    model: Model,
-    constraints: Sequence[cp.Constraint],
-    broken: list[cp.Constraint],
-    verifier: Verifier,
-) -> str | None:
+def _check(optimum: Optimum, model: Model, constraints: Sequence[cp.Constraint]) -> None:
+    if fault := _fault(optimum, model, constraints):
+        raise SolverError(f"no answer passed the check: the best found {fault}. Look for constants that differ widely")
+
+
+def _fault(optimum: Optimum, model: Model, constraints: Sequence[cp.Constraint]) -> str | None:
     """What is wrong with an answer, in words, if anything is."""
+    verifier = Verifier(optimum.values, partial(term_value, values=optimum.values))
     variables = {v.id: v for item in (model.loss, *constraints) for v in item.variables()}
     for variable in variables.values():
         if variable.id in optimum.values and not verifier.allows(variable):
-            return f"the best found gives {variable.name()} a value that its attributes forbid"
-    if broken:
-        place = [constraint.id for constraint in constraints].index(broken[0].id)
-        return f"the best found breaks constraints[{place}], {brief(broken[0])}"
+            return f"gives {variable.name()} a value that its attributes forbid"
+    for place, constraint in enumerate(constraints):
+        if not verifier.holds(constraint):
+            return f"breaks constraints[{place}], {brief(constraint)}"
     return _fault_of_value(optimum, model, verifier)
 
 
@@ -94,7 +86,7 @@ def _fault_of_value(optimum: Optimum, model: Model, verifier: Verifier) -> str |
     allowed = optimum.gap + EXACT * size + _rounding(frozen, model)
     if value - optimum.value <= allowed and (optimum.value - value <= allowed or (ball.size and not penalised)):
         return None
-    return f"the best found is said to cost {optimum.value:.8g}, but its loss on the rows gives {value:.8g}"
+    return f"is said to cost {optimum.value:.8g}, but its loss on the rows gives {value:.8g}"
 
 
 def _rounding(frozen: Loss, model: Model) -> float:

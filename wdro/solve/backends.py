@@ -32,6 +32,7 @@ QUICK = {"tolerance": 1e-10, "iterative_refinement_max_iter": 1}  # tried first 
 MAGNIFICATION = 1e3  # branch-and-bound solvers have absolute tolerances near 1e-6, so they get larger numbers
 MAX_INTEGERS = 100_000
 ROUNDING_COST = 1e-3  # a rise of the objective from rounding the integers that no finer frame would make up
+SLIGHT_DRIFT = 10  # steps from the centre; the last way to solve a program spares no effort against drift
 GRACE = 1.0  # seconds past the time limit, for a solve that has no decision yet to come to one
 
 NOT_WHOLE = "the best decision that was found needs integers that are not quite whole; tighten any big-M"
@@ -45,7 +46,7 @@ class Solver:
     name: str | None = None
     deadline: float = math.inf
     branches: bool = False  # whether wdro's own branch and bound takes the integers
-    watched: frozenset[int] = frozenset()  # the ids of constraints that an earlier answer broke
+    watched: frozenset[int] = frozenset()  # the ids of constraints that must hold beside their own terms
     equilibrated: bool = False  # whether the variables that the loss does not read are scaled to balance the matrix
 
     @staticmethod
@@ -134,9 +135,10 @@ def _tries(program: Conic, solver: Solver) -> Iterator[tuple[Array, Array, Array
         yield continuous_by(solver.name, program, solver.seconds)
         return
     dense = program.matrix.nnz > max(5000, 10 * len(program.bound))
+    drift = SLIGHT_DRIFT if solver.equilibrated else ADRIFT
     for path in (*[QUICK] * dense, *PATHS):
         found = by_clarabel(program, time_limit=solver.seconds, **path)
-        if not np.abs(found[0]).max() < ADRIFT:  # where many points are optimal, a slight pull picks a near one
+        if not np.abs(found[0]).max() < drift:  # where many points are optimal, a slight pull picks a near one
             pull = 1e-10 * sparse.eye_array(len(program.cost), format="csc")
             yield by_clarabel(program.plus(0 * program.cost, pull, 0 * program.cost), time_limit=solver.seconds, **path)
         yield found

@@ -175,9 +175,14 @@ def _is_structured(variable: cp.Variable) -> bool:
 def _projected(variable: cp.Variable, value: Any) -> Array:
     """A dense value, with the solver's rounding taken off the variable's attributes."""
     value = np.asarray(value.toarray() if sparse.issparse(value) else value, dtype=float)
-    if not _is_structured(variable):
+    is_definite = variable.attributes["PSD"] or variable.attributes["NSD"]
+    if not _is_structured(variable) or (is_definite and variable.num_attributes == 1):
         return np.asarray(variable.project(value), dtype=float)
-    return np.asarray(np.clip(value, 0 if variable.is_nonneg() else -np.inf, 0 if variable.is_nonpos() else np.inf))
+    value = np.clip(value, 0 if variable.is_nonneg() else -np.inf, 0 if variable.is_nonpos() else np.inf)
+    if is_definite:  # A diagonal entry at zero, or past it, leaves no room in its row or its column.
+        is_open = np.diagonal(value, axis1=-2, axis2=-1) * (1 if variable.attributes["PSD"] else -1) > 0
+        value = value * is_open[..., None] * is_open[..., None, :]
+    return np.asarray(value)
 
 
 def _cones(dims: Any, placeholders: int, void: int) -> tuple[Cone, ...]:

@@ -17,6 +17,7 @@ from wdro.errors import InfeasibleError, SolverError, UnboundedError
 from wdro.solve.conic import Conic
 
 LONG = 100_000  # entries from which a conic solve may take long enough to be interrupted
+ROUNDING = 1e-14  # what is left of an entry of a scaled program where an intercept has cancelled it
 SMALL_TREE = 20  # integers, up to which HiGHS searches its tree sooner than it runs its heuristics
 CONES = {
     "zero": lambda cone: clarabel.ZeroConeT(cone.size),
@@ -58,6 +59,8 @@ def by_clarabel(program: Conic, tolerance: float, **options: Any) -> tuple[Array
 def by_highs(program: Conic, seconds: float) -> tuple[Array, float]:
     """Return the best point with whole numbers, and how far its objective may be above the optimum."""
     matrix = program.matrix * (steps := np.where(program.lattice > 0, program.lattice, 1.0))
+    matrix.data[np.abs(matrix.data) < ROUNDING] = 0
+    matrix.eliminate_zeros()
     options: dict[str, Any] = {"mip_rel_gap": 0.0, "mip_abs_gap": 1e-7, "time_limit": seconds}
     if np.count_nonzero(program.lattice) <= SMALL_TREE:
         options |= highs.TREE_ONLY

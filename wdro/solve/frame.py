@@ -21,6 +21,7 @@ from wdro.solve.scaling import Entries, reciprocal
 from wdro.solve.sensitivity import Sensitivity
 from wdro.solve.summary import Summary, median
 
+REDUNDANT = 1e6  # how much longer a redundant intercept's step may grow before its rounding errors would show
 ROOM = 10  # the longest step along an axis, in multiples of the room that a constraint leaves
 
 
@@ -68,7 +69,7 @@ class Geometry:
         self._guides, self._rows = guides, [summary.table(reading.term) for reading in terms]
         sensitivity = Sensitivity(list(dict.fromkeys([*guides, *terms])), len(guides), summary, conic.lattice)
         self._shear, self.start, self._response = sensitivity.shear, sensitivity.start, sensitivity.response
-        self._shear_transposed = self._shear.T
+        self._shear_transposed, self._redundant = self._shear.T, sensitivity.redundant
         self._equilibrated = False
         self.row_limits: Array | None = None
         self._read_constraints()
@@ -166,8 +167,11 @@ class Geometry:
         reach = np.maximum(np.abs(ranges := self._entries.ranges(shifted.bound)).max(axis=0), self.conic.lattice)
         longest = np.where(reach > 0, ROOM * reach, np.inf)
         anchors = np.minimum(unit * reciprocal(self._response(unit)), longest)
+        # A redundant intercept does not change the loss, so the constraints and the cost size it.
+        shortest, anchors[self._redundant] = anchors[self._redundant], 0
         by_cost = unit * reciprocal(np.abs(gradient) * np.count_nonzero(gradient[anchors == 0]))
         scales = column_scales(anchors, by_cost, shifted.bound)
+        scales[self._redundant] = np.clip(scales[self._redundant], shortest, REDUNDANT * shortest)
         scales = np.minimum(np.where(scales > 0, scales, 1), longest)
         if self.row_limits is not None:
             scales = self._entries.narrowed(scales, self.row_limits)

@@ -75,8 +75,11 @@ class Search:
                 best = replace(best, gap=math.inf)
             if best.gap <= aim or best.gap <= 100 * self._geometry.rounding(best.x, unit) or self._solver.expired:
                 return best
+            is_narrowed = self._narrow_to_broken_rows(best)
             if (attempt := self._refined(best, unit)) is None:
                 break
+            if not is_narrowed:
+                best, attempt = _against(best, attempt), _against(attempt, best)
             best, progress = min(best, attempt, key=lambda a: a.gap), attempt.gap < best.gap / 2
             if not progress:
                 break
@@ -128,11 +131,14 @@ class Search:
             failure = error
         frame = geometry.frame(geometry.start, 0)
         x = frame.point(solve_conic(replace(frame.conic, cost=0 * frame.conic.cost, quadratic=None), self._solver).x)
+        attempts = []
         for unit in (geometry.margin(x), 0):
             with contextlib.suppress(WdroError):
-                attempt = self._attempt(geometry.frame(x, unit), "cold")
+                attempts.append(attempt := self._attempt(geometry.frame(x, unit), "cold"))
                 if attempt.gap <= 1e-4 * max(abs(attempt.objective), self._first_unit / 100):
                     return attempt
+        if attempts and self._solver.equilibrated:  # This is the last way, so even a rough answer is worth refining.
+            return min(attempts, key=lambda attempt: attempt.gap)
         if isinstance(failure, InfeasibleError):
             raise SolverError("the constraints can be met, but only just; loosen them a little")
         raise failure
@@ -161,4 +167,12 @@ class Search:
 
     def _margin(self, x: Array) -> float:
         """Where the rows fit exactly, the rest of the objective sets the scale."""
-        return max(self._geometry.margin(x), min(1e-3 * abs(self._fixed_cost(x)), self._first_unit or math.inf))
+        rest = 1e-3 * abs(self._fixed_cost(x))
+        if rest > self._first_unit > 0:  # A huge constant must not set it, but a decision that is held far away may.
+            rest = min(rest, max(self._first_unit, self._geometry.margin(x, nudged=True)))
+        return max(self._geometry.margin(x), rest)
+
+
+def _against(attempt: Attempt, other: Attempt) -> Attempt:
+    """A gap from residuals can be too small on a very flat optimum, which a clearly better answer shows."""
+    return replace(attempt, gap=max(attempt.gap, attempt.objective - other.objective - other.gap))

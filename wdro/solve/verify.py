@@ -136,8 +136,7 @@ def _entries_that_hold(constraint: cp.Constraint, sides: list[Sized]) -> Any:
 
 
 def _is_semidefinite(matrix: Sized) -> Any:
-    """Scaled to a unit diagonal, so that each row and column may have a unit of its own."""
-    roots = np.sqrt(np.diagonal(matrix.size, axis1=-2, axis2=-1))
-    roots = np.where(roots > 0, roots, np.sqrt(TOLERANCE * matrix.size.max()) or 1.0)
+    """Scaled toward a unit diagonal. A diagonal entry near zero is known only beside the matrix's other terms."""
+    roots = np.sqrt(np.maximum(np.diagonal(matrix.size, axis1=-2, axis2=-1), matrix.size.max() / 100 or 1.0))
     scaled = matrix.value / roots[..., None] / roots[..., None, :]
     return np.linalg.eigvalsh(scaled + np.swapaxes(scaled, -1, -2)) >= -2 * TOLERANCE
