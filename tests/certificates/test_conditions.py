@@ -57,6 +57,14 @@ def test_the_bound_for_real_rows_comes_first_where_a_long_tail_was_cut():
     assert str(certificate).startswith("The removed rows look like a real tail. If they were real")
 
 
+@pytest.mark.parametrize("step", [13, 40, 100])
+def test_tenfold_errors_do_not_pass_for_a_tail(step):
+    rows = wdro.data.restaurant().to_numpy(float, copy=True)
+    rows[::step] *= 10
+    certificate = certified(losses.newsvendor(cp.Variable(7), 1, 9), wdro.w2project(rows, 0.1))
+    assert str(certificate).startswith("If the removed rows were errors")
+
+
 def test_with_no_row_removed_the_two_bounds_are_one():
     certificate = certified(order(), np.arange(100))
     assert (certificate.risk_bound_if_real, certificate.mean_loss_if_real) == (certificate.risk_bound, None)

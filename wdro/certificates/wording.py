@@ -98,7 +98,7 @@ def footing(c: Certificate) -> list[str]:
     words = f"The cost bound is {risk}"
     if risk == "proved" and c.mean_loss_if_real is not None:
         words += " (for real rows, estimated)"
-    words += "." if math.isinf(c.excess_risk) else f", and the excess bound {excess}."
+    words += "." if math.isinf(c.excess_risk) else f", and the excess bound is {excess}."
     if math.isinf(c.lipschitz_bound):
         return [words]
     verdict = "is not proved here" if paper == "unproved" else "holds too"
