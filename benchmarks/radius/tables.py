@@ -24,6 +24,11 @@ def demands(collection):
     return arrays(Birthdays=births.iloc[:, :6], flights=flights)
 
 
+def customers(collection):
+    """Three columns of demand, for a second stage that is quick to set up."""
+    return {name: table[:, :3] for name, table in demands(collection).items()}
+
+
 def returns(collection):
     if collection == "development":
         sizes = frame("Ecdat", "Pricing").iloc[:, :10]

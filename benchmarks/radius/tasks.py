@@ -29,7 +29,7 @@ class Task(NamedTuple):
 
 
 def newsvendor(table):
-    return partial(models.newsvendor, holding=1, backorder=9, budget=1.2 * table.mean(axis=0).sum())
+    return partial(models.newsvendor, holding=1, backorder=9, budget=3 * table.mean(axis=0).sum())
 
 
 def production(table):
@@ -67,7 +67,7 @@ def least(cost, ball, chance):
 TASKS = {
     "newsvendor": Task(tables.demands, newsvendor),
     "production": Task(tables.demands, production),
-    "facility_location": Task(tables.demands, facility_location),
+    "facility_location": Task(tables.customers, facility_location),
     "portfolio": Task(tables.returns, lambda _: models.portfolio),
     "regression": Task(tables.targets, lambda _: models.regression, corruptions.TYPING_ERRORS, (("targets", 1),)),
     "svm": Task(tables.labels, lambda _: models.svm, corruptions.TYPING_ERRORS[:3], (("labels", True),)),
