@@ -1,188 +1,160 @@
 """Solve seeded random problems in hostile units, and check each against the same problem in friendly ones.
 
-    python -m benchmarks.stress [--count 10000] [--first 0] [--long]
+    python -m benchmarks.stress [--count 10000] [--first 0] [--long] [--uneven] [--jobs 1]
 
-The friendly problem is solved by cvxpy and Clarabel over all its rows. The hostile twin has units from 1e-12 to
-1e12, offsets, shuffled rows and slack bounds, and goes through `Problem.solve`. Both its value and its decision,
-taken back to the friendly units, must match to 1e-6. With --long the tables have thousands of rows, and half of the
-twins reach their radius along a path.
+The friendly problem is solved by cvxpy and Clarabel over all its rows, once for each choice of its integers. In the
+hostile twin each column, variable and constraint has a unit of its own, from 1e-9 to 1e12, and there are offsets,
+shuffled rows and slack bounds. The twin goes through `Problem.solve`. Its value and its decision, taken back to the
+friendly units, must match to 1e-6, and no constraint may be broken by more than 1e-6 of its terms.
+
+With --uneven there is no friendly twin, since the columns truly differ in size. The decision must do as well as any
+that cvxpy finds, in either of two scalings, and that meets the constraints.
+
+With --long the tables have thousands of rows, and half of the twins reach their radius along a path.
 """
 
 import argparse
 import collections
+import itertools
 import warnings
-from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
+from joblib import Parallel, delayed
 
 import wdro
-from wdro import losses
+from benchmarks.stress_cases import CHOICES, Case
+from wdro.losses.expressions import substituted
 
-FAMILIES = (
-    "newsvendor",
-    "portfolio",
-    "absolute",
-    "quantile",
-    "huber",
-    "squared",
-    "l1",
-    "euclidean",
-    "hinge",
-    "logistic",
-)
-SHAPES = ("gaussian", "skewed", "tied", "collinear", "exact", "constant", "rare")
+TOLERANCE = 1e-6
 
 
-@dataclass
-class Units:
-    columns: np.ndarray
-    offsets: np.ndarray
-    loss: float = 1.0
-    distance: float = 1.0
-
-
-class Case:
-    def __init__(self, seed, long=False):
-        self.rng = rng = np.random.default_rng(seed)
-        self.family, self.shape = rng.choice(FAMILIES), rng.choice(SHAPES)
-        self.n, self.d = int(rng.choice([1, 2, 5, 12, 40, 150, 700])), int(rng.integers(1, 7))
-        if long:
-            self.n, self.d = (
-                int(rng.integers(300, 2500)),
-                int(rng.integers(1, {"newsvendor": 5, "euclidean": 8}.get(self.family, 13))),
-            )
-        self.targets = {"newsvendor": 0, "portfolio": 0, "l1": 2, "euclidean": 2}.get(self.family, 1)
-        self.labelled = self.family in ("hinge", "logistic")
-        self.rows = self._rows()
-        self.weights = rng.integers(0, 4, self.n) + (np.arange(self.n) == 0) if rng.random() < 0.3 else np.ones(self.n)
-        kinked = self.family in ("newsvendor", "portfolio", "absolute", "quantile", "l1", "hinge")
-        self.order = rng.choice([1, 1, 2, np.inf]) if kinked else 2 if self.family == "squared" else 1
-        self.norm, self.radius = rng.choice([1, 2, 2, np.inf]), rng.choice([0, 1e-4, 0.02, 0.3, 3.0])
-        self.radius = self.radius or 0.01 * (self.family == "logistic")  # separable labels have no minimiser
-        self.support = "none"
-        if kinked and not self.labelled and self.n <= 150 and self.d <= 4 and rng.random() < 0.4:
-            self.support = rng.choice(["box", "box", "polyhedron", "ellipsoid"]) if self.n <= 40 else "box"
-        self.limit = rng.choice(["none", "budget", "equation", "ball", "bounds"])
-        self.costs = rng.uniform(0.5, 5, (2, self.d))
-
-    def __str__(self):
-        return ", ".join(f"{k}={v}" for k, v in vars(self).items() if np.ndim(v) == 0 and k != "rng")
-
-    def _rows(self):
-        rng, n, d = self.rng, self.n, self.d
-        x = rng.normal(size=(n, d))
-        if self.shape == "skewed":
-            x = np.exp(x @ (np.eye(d) + 0.5) / 2)
-        elif self.shape == "tied":
-            x = np.round(x)
-        elif self.shape == "collinear":
-            x[:, -1] = x[:, : max(1, d - 1)].sum(axis=1)
-        elif self.shape == "constant":
-            x[:, 0] = 1
-        elif self.shape == "rare":
-            x[:, 0] = np.arange(n) < 2
-        y = x @ rng.normal(size=(d, self.targets)) + (self.shape != "exact") * rng.standard_t(3, (n, self.targets))
-        y = np.where(y > 0, 1.0, -1.0) if self.labelled else np.round(y) if self.shape == "tied" else y
-        return np.round(np.hstack([x, y]) * 2**16) / 2**16 if self.shape != "exact" else np.hstack([x, y])
-
-    def _region(self, size, shift):
-        low, high = self.rows.min(axis=0) - 0.25, self.rows.max(axis=0) + 0.5
-        if self.support == "polyhedron":
-            faces = np.vstack([np.ones(len(size)), -np.eye(len(size))]) / size
-            return wdro.Polyhedron(faces, np.append(self.rows.sum(axis=1).max() + 0.5, -low) + faces @ shift)
-        if self.support == "ellipsoid":
-            return wdro.Ellipsoid((low + high) / 2 * size + shift, np.diag(((high - low) * size) ** 2), 1.25)
-        return wdro.Box(low * size + shift, high * size + shift) if self.support == "box" else None
-
-    def hostile_units(self):
-        """Powers of two, so that the twin is the same problem to the last bit wherever the rows allow."""
-        rng, width = self.rng, self.d + self.targets
-        columns, (loss, distance) = 2.0 ** rng.integers(-40, 41, width), 2.0 ** rng.integers(-40, 41, 2)
-        offsets = np.round(rng.normal(size=width) * 10.0 ** rng.integers(0, 7)) * (self.shape != "exact")
-        if self.family == "portfolio":
-            columns[:], offsets[:] = columns[0], 0
-        elif self.labelled:
-            columns[-1], offsets[-1] = 1, 0
-        elif self.targets:
-            columns[self.d :] = columns[-1]
-        return Units(columns, offsets * columns, loss, distance)
-
-    def build(self, units=None):
-        """Return the problem, what its value is to be divided by, and its decision in friendly units."""
-        d, hostile = self.d, units is not None
-        units = units or Units(np.ones(d + self.targets), np.zeros(d + self.targets))
-        size, shift = units.columns, units.offsets
-        if self.family == "newsvendor":
-            order = cp.Variable(d)
-            loss, factor, decision = losses.newsvendor(order, *(self.costs / size)), 1, [(order - shift) / size]
-        elif self.family == "portfolio":
-            share = cp.Variable(d, nonneg=True)
-            loss, factor, decision = losses.mean_cvar(share, 0.2, self.costs[0, 0]), size[0], [share]
-        else:
-            coef, intercept, factor = cp.Variable((d, self.targets)), cp.Variable(self.targets), size[-1]
-            level = (intercept + shift[:d] @ coef - shift[d:]) / factor
-            decision = [cp.multiply(coef, size[:d, None] / factor), level]
-            if self.labelled:
-                loss = getattr(losses, self.family)(coef, intercept)
-            else:
-                kind = "absolute" if self.family == "euclidean" else self.family
-                loss = losses.regression(coef, intercept, kind, quantile=0.8, threshold=factor)
-                factor **= 1 + (kind in ("huber", "squared"))
-        x, big = decision[0], 2.0 ** self.rng.integers(-30, 31) if hostile else 1
-        constraints = {
-            "none": [],
-            "budget": [big * cp.sum(x) <= big * 0.3],
-            "equation": [big * cp.sum(x) == big],
-            "ball": [cp.norm(cp.vec(x, order="C")) <= 1],
-            "bounds": [x >= -0.2, x <= 1],
-        }[self.limit]
-        if self.family == "portfolio":
-            constraints = [cp.sum(x) == 1, *constraints[: 0 if self.limit == "budget" else None]]
-        if hostile and self.rng.random() < 0.3:
-            constraints.append(x <= 1e12)
-        shuffle = self.rng.permutation(self.n) if hostile else np.arange(self.n)
-        metric = units.distance / size
-        metric[-1] = np.inf if self.labelled else metric[-1]
-        ball = wdro.WassersteinBall(
-            wdro.Samples((self.rows * size + shift)[shuffle], self.weights[shuffle]),
-            self.radius * units.distance,
-            order=self.order,
-            norm=self.norm,
-            metric=metric,
-            support=self._region(size, shift),
-        )
-        return wdro.Problem(units.loss * loss, ball, constraints), units.loss * factor, decision
-
-
-def check(seed, long=False):
+def check(seed, long=False, uneven=False):
     """Return "right", "within its reported gap", "refused", "no reference", or what is wrong."""
-    case = Case(seed, long)
-    friendly, _, _ = case.build()
-    plain = friendly.to_cvxpy()
+    case = Case(seed, long, uneven)
+    friendly, hostile = case.build(), case.build(hostile=True)
+    try:
+        problem = hostile.problem()
+        radii = problem.ball.size * np.array([0.2, 0.3, 0.45, 0.6, 0.8, 1])
+        result = problem.path(radii)[-1] if long and seed % 2 else problem.solve()
+        breach = _breach([*hostile.limits, *hostile.discrete], hostile.loss.variables())
+        for own, twin in zip([*friendly.decision, friendly.reserve], [*hostile.decision, hostile.reserve], strict=True):
+            if own is not None:
+                own.variables()[0].save_value(result[twin] * (case.sizes if _orders_unevenly(case) else 1))
+        achieved = _worst_case(friendly)
+    except wdro.WdroError as error:
+        return f"refused: {error}"
+    if not case.uneven:
+        breach = max(breach, _shortfall(case, friendly))
+    best, size = _best_of_uneven(case, friendly) if case.uneven else _best(case, friendly, long)
+    reported = result.value / hostile.factor
+    error = max(achieved - best, abs(reported - achieved))
+    if not (breach <= TOLERANCE and error <= TOLERANCE * size + result.gap / hostile.factor):
+        return f"wrong: optimum {best:.9g}, reported {reported:.9g}, achieved {achieved:.9g}, breach {breach:.1e}"
+    return "no reference" if best == np.inf else "right" if error <= TOLERANCE * size else "within its reported gap"
+
+
+def _orders_unevenly(case):
+    return case.uneven and case.family == "newsvendor"
+
+
+def _worst_case(built):
+    """Of the decision that the variables hold. An embedded term is evaluated by cvxpy."""
+    return wdro.worst_case(built.loss, built.ball).value
+
+
+def _breach(constraints, variables):
+    """The largest share of its own terms by which a constraint fails, at the values that the variables hold."""
+    worst = float(any(v.is_nonneg() and np.min(v.value) < 0 for v in variables))
+    for constraint in constraints:
+        if isinstance(constraint, cp.FiniteSet):
+            worst = max(worst, np.abs(constraint.args[0].value / constraint.args[1].value - 1).min())
+        elif (residual := np.abs(np.ravel(constraint.residual, order="F"))).any():
+            terms = sum(np.abs(np.ravel(side.value, order="F")) for side in constraint.args)
+            for side in constraint.args:
+                for variable, slopes in side.grad.items():
+                    terms = terms + abs(slopes * np.ones((1, 1))).T @ np.abs(np.ravel(variable.value, order="F"))
+            worst = max(worst, (residual / np.where(residual > 0, terms, 1)).max())
+    return worst
+
+
+def _shortfall(case, friendly):
+    """By how much the decision fails the friendly constraints, or lacks the reserve that it needs."""
+    worst = max((np.max(constraint.violation()) for constraint in friendly.limits), default=0)
+    if not friendly.cover:
+        return worst
+    held = {variable.id: variable.value for variable in friendly.decision[0].variables()}
+    needed = cp.Problem(cp.Minimize(friendly.reserve), [substituted(each, held) for each in friendly.cover])
+    reserve = friendly.reserve.value
+    return max(worst, (min(map(_solved, _with_booleans_chosen(needed))) - reserve) / max(1, abs(reserve)))
+
+
+def _best(case, friendly, long):
+    """The optimum, and what an error is measured against."""
+    plain = wdro.Problem(friendly.loss, friendly.ball, [friendly.limits, friendly.cover]).to_cvxpy()
+    first = cp.vec(friendly.decision[0], order="F")[0]
+    choices = [[first == choice] for choice in CHOICES] if case.is_discrete else [[]]
+    problems = (cp.Problem(plain.objective, plain.constraints + choice) for choice in choices)
+    best = min(_solved(each, long) for problem in problems for each in _with_booleans_chosen(problem))
+    return best, max(1, abs(best))
+
+
+def _with_booleans_chosen(problem):
+    """The exact chance constraint of a case gives up at most two rows."""
+    if not (booleans := [variable for variable in problem.variables() if variable.attributes["boolean"]]):
+        yield problem
+    for variable in booleans:
+        for choice in itertools.product([0.0, 1.0], repeat=variable.size):
+            constraints = [substituted(each, {variable.id: np.array(choice)}) for each in problem.constraints]
+            if all(each.variables() or each.value() for each in constraints):
+                yield cp.Problem(problem.objective, constraints)
+
+
+def _best_of_uneven(case, friendly):
+    """The least worst case among cvxpy's decisions, and what an error is measured against."""
+    plain = wdro.Problem(friendly.loss, friendly.ball, friendly.limits).to_cvxpy()
+    (x,), sizes, best = friendly.decision[0].variables(), case.sizes[: case.d], np.inf
+    natural = sizes if _orders_unevenly(case) else (1 / sizes).reshape(-1, *[1] * (x.ndim - 1))
+    first = cp.vec(friendly.decision[0], order="F")[0]
+    size = 1e-6 * sizes.max() if _orders_unevenly(case) else sizes.min() if case.family == "portfolio" else 1
+    for unit, choice in itertools.product((1, natural), CHOICES if case.is_discrete else [None]):
+        scaled = cp.multiply(unit, cp.Variable(x.shape, nonneg=x.is_nonneg()))
+        limits = [*plain.constraints, *([] if choice is None else [first == choice])]
+        cost = plain.objective.expr / (sizes.max() if _orders_unevenly(case) else 1)
+        cost, *constraints = (substituted(each, {x.id: scaled}) for each in (cost, *limits))
+        if _solved(cp.Problem(cp.Minimize(cost), constraints)) < np.inf:
+            x.save_value(_mended(case, np.array(scaled.value / (natural if _orders_unevenly(case) else 1), order="C")))
+            if _breach([*friendly.limits, *limits[len(plain.constraints) :]], [x]) <= TOLERANCE / 1000:
+                best = min(best, _worst_case(friendly))
+    return best, max(size, abs(best))
+
+
+def _mended(case, decision):
+    """cvxpy's decision, moved onto the constraints that its solver meets only roughly."""
+    column = decision.reshape(case.d, -1)[:, 0]
+    if case.limit == "ranked" and case.d > 1:
+        column[:] = np.maximum.accumulate(np.maximum(column, 0))
+    if case.family == "portfolio":
+        decision /= decision.sum()
+    return decision * (case.sizes if _orders_unevenly(case) else 1)
+
+
+def _solved(problem, long=False):
+    tight = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-9)
     try:
         with warnings.catch_warnings(action="ignore"):
-            best = plain.solve(
-                "CLARABEL", canon_backend="SCIPY" if long else None, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9
-            )
+            value = problem.solve("CLARABEL", canon_backend="SCIPY" if long else None, **tight)
     except cp.SolverError:
-        return "no reference"
-    hostile, factor, decision = case.build(case.hostile_units())
+        return np.inf
+    return value if np.isfinite(value) else np.inf
+
+
+def _outcome(seed, long, uneven):
     try:
-        radii = hostile.ball.size * np.array([0.2, 0.3, 0.45, 0.6, 0.8, 1])
-        result = hostile.path(radii)[-1] if long and seed % 2 else hostile.solve()
-        for variable, value in zip(sorted(friendly.loss.variables(), key=lambda v: v.id), decision, strict=False):
-            variable.value = variable.project(result[value])
-        achieved = wdro.worst_case(friendly.loss, friendly.ball).value
-    except wdro.WdroError:
-        return "refused"
-    breach = max((np.max(constraint.violation()) for constraint in friendly.constraints), default=0)
-    tolerance = 1e-6 * max(1, abs(best))
-    error = max(achieved - best, abs(result.value / factor - achieved))
-    if error > tolerance + result.gap / factor or breach > 1e-6:
-        figures = f"optimum {best:.9g}, reported {result.value / factor:.9g}, achieved {achieved:.9g}"
-        return f"wrong: {figures}, breach {breach:.1e}"
-    return "right" if error <= tolerance else "within its reported gap"
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # cvxpy's own, on each finite set
+            return check(seed, long, uneven)
+    except Exception as error:
+        return f"crashed: {error!r}"
 
 
 def main():
@@ -190,15 +162,17 @@ def main():
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--long", action="store_true")
+    parser.add_argument("--uneven", action="store_true")
+    parser.add_argument("--jobs", type=int, default=1)
     arguments, tally = parser.parse_args(), collections.Counter()
-    for seed in range(arguments.first, arguments.first + arguments.count):
-        try:
-            outcome = check(seed, arguments.long)
-        except Exception as error:
-            outcome = f"crashed: {error!r}"
+    seeds = range(arguments.first, arguments.first + arguments.count)
+    outcomes = Parallel(arguments.jobs, return_as="generator")(
+        delayed(_outcome)(seed, arguments.long, arguments.uneven) for seed in seeds
+    )
+    for seed, outcome in zip(seeds, outcomes, strict=True):
         tally[outcome.split(":")[0]] += 1
         if outcome != "right":
-            print(seed, outcome, Case(seed, arguments.long), sep=" | ", flush=True)
+            print(seed, outcome, Case(seed, arguments.long, arguments.uneven), sep=" | ", flush=True)
     print(dict(tally))
 
 

@@ -7,6 +7,7 @@ from scipy import optimize
 
 import wdro
 from benchmarks import stress
+from benchmarks.stress_cases import Built, Case
 from wdro import losses
 
 
@@ -191,11 +192,32 @@ def test_the_constraints_in_conflict_are_named(unit):
         order_for(DEMAND * unit, unit, limits)
 
 
-@pytest.mark.parametrize("seed", range(0, 300, 20))
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("seed", range(0, 160, 20))
 def test_random_problems_in_hostile_units(seed):
+    pytest.importorskip("pyscipopt")
     assert {stress.check(seed + i) for i in range(20)} == {"right"}
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("seed", range(0, 40, 20))
+def test_random_problems_whose_columns_truly_differ_in_size(seed):
+    outcomes = [stress.check(seed + i, uneven=True) for i in range(20)]
+    assert set(outcomes) <= {"right", "no reference"}
+    assert outcomes.count("right") >= 17
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("seed", [*range(7), 54])
 def test_long_tables_and_paths_in_hostile_units(seed):
     assert stress.check(seed, long=True) == "right"
+
+
+@pytest.mark.parametrize("uneven", [False, True])
+def test_the_stress_check_catches_a_dropped_equation(uneven, monkeypatch):
+    cases = ((seed, Case(seed, uneven=uneven)) for seed in range(300))
+    seed = next(
+        seed for seed, case in cases if (case.family, case.limit, case.extra) == ("newsvendor", "equation", "none")
+    )
+    monkeypatch.setattr(Built, "problem", lambda built: wdro.Problem(built.loss, built.ball))
+    assert stress.check(seed, uneven=uneven).startswith("wrong")

@@ -83,7 +83,7 @@ class StandIn:
     def is_settled(self, model: cp.Expression, values: Values) -> bool:
         """Whether Newton's model is slack, or took so few rows across a kink that those kept apart will do."""
         _, features, active = self._look(values)
-        slack = evaluate(self.level - model, values) > 1e-4 * self._typical_margin(features)
+        slack = evaluate(self.level - model, values) > 1e-4 * self._typical_margin(features) * self._rows.total
         return bool(slack or np.count_nonzero(active != self._before) <= 2 * self._kept)
 
     def group(self, values: Values) -> None:
@@ -107,7 +107,7 @@ class StandIn:
         (at, features, _), outer = self._look(values), self._outer
         merged = float(outer.value(self._features(at, self._merged.values)) @ self._merged.weights)
         hidden = self.excess(values) - max(0.0, merged - float(values[self.level.id]))
-        if hidden <= TOLERANCE * self._typical_margin(features):
+        if hidden <= TOLERANCE * self._typical_margin(features) * self._rows.total:
             return False
         return self._cross(group_far_rows(outer, features, self._kept))
 

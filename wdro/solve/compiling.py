@@ -179,6 +179,8 @@ def _projected(variable: cp.Variable, value: Any) -> Array:
     if not _is_structured(variable) or (is_definite and variable.num_attributes == 1):
         return np.asarray(variable.project(value), dtype=float)
     value = np.clip(value, 0 if variable.is_nonneg() else -np.inf, 0 if variable.is_nonpos() else np.inf)
+    if variable.bounds is not None and all(isinstance(side, np.ndarray | float | int) for side in variable.bounds):
+        value = np.clip(value, *variable.bounds)
     if is_definite:  # A diagonal entry at zero, or past it, leaves no room in its row or its column.
         is_open = np.diagonal(value, axis1=-2, axis2=-1) * (1 if variable.attributes["PSD"] else -1) > 0
         value = value * is_open[..., None] * is_open[..., None, :]

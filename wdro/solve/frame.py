@@ -21,7 +21,7 @@ from wdro.solve.scaling import Entries, reciprocal
 from wdro.solve.sensitivity import Sensitivity
 from wdro.solve.summary import Summary, median
 
-REDUNDANT = 1e6  # how much longer a redundant intercept's step may grow before its rounding errors would show
+REDUNDANT = 1e3  # how much longer a redundant intercept's step may grow; at 1e6, rounding showed in benchmarks.stress
 ROOM = 10  # the longest step along an axis, in multiples of the room that a constraint leaves
 
 
