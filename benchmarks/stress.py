@@ -16,6 +16,7 @@ With --long the tables have thousands of rows, and half of the twins reach their
 import argparse
 import collections
 import itertools
+import time
 import warnings
 
 import cvxpy as cp
@@ -27,16 +28,20 @@ from benchmarks.stress_cases import CHOICES, Case
 from wdro.losses.expressions import substituted
 
 TOLERANCE = 1e-6
+PATIENCE = 20  # seconds for an uneven problem, on some of which SCIP never ends
 
 
 def check(seed, long=False, uneven=False):
     """Return "right", "within its reported gap", "refused", "no reference", or what is wrong."""
     case = Case(seed, long, uneven)
     friendly, hostile = case.build(), case.build(hostile=True)
+    start, limit = time.monotonic(), PATIENCE if uneven else None
     try:
         problem = hostile.problem()
         radii = problem.ball.size * np.array([0.2, 0.3, 0.45, 0.6, 0.8, 1])
-        result = problem.path(radii)[-1] if long and seed % 2 else problem.solve()
+        result = problem.path(radii)[-1] if long and seed % 2 else problem.solve(time_limit=limit)
+        if limit and time.monotonic() > start + limit:
+            return "refused: the time ran out"
         breach = _breach([*hostile.limits, *hostile.discrete], hostile.loss.variables())
         for own, twin in zip([*friendly.decision, friendly.reserve], [*hostile.decision, hostile.reserve], strict=True):
             if own is not None:

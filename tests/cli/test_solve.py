@@ -142,3 +142,9 @@ def test_ctrl_c_stops_native_code_without_a_traceback(save, tmp_path):
         finally:
             process.kill()
         assert "Traceback" not in process.stderr.read()
+
+
+def test_the_default_contamination_is_named_as_a_cause_of_wide_bounds(wdro_command):
+    hint = "a smaller --contamination"
+    assert hint in wdro_command(RESTAURANT.removesuffix(" --contamination 0.1")).out
+    assert hint not in wdro_command(RESTAURANT).out

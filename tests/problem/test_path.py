@@ -94,7 +94,7 @@ def test_whole_numbers_follow_constraints_that_change(ball, kind):
 def test_once_the_radius_has_no_price_the_larger_ones_take_no_solve(monkeypatch):
     """Past the box's diameter, the best constant is its middle and the worst error is half its width."""
     rows, solves, solve = np.random.default_rng(0).uniform(-1, 1, (300, 3)), [], engine.Minimizer._solve
-    monkeypatch.setattr(engine.Minimizer, "_solve", lambda *task: solves.append(task) or solve(*task))
+    monkeypatch.setattr(engine.Minimizer, "_solve", lambda *task, **how: solves.append(task) or solve(*task, **how))
     ball = wdro.WassersteinBall(rows, 0, norm=1, support=wdro.Box(-1, 1))
     results = wdro.Problem(losses.regression(cp.Variable(2), cp.Variable()), ball).path([7, 8, 9, 10, 20])
     assert [result.value for result in results] == pytest.approx([1] * 5, rel=1e-8)

@@ -213,6 +213,11 @@ def test_long_tables_and_paths_in_hostile_units(seed):
     assert stress.check(seed, long=True) == "right"
 
 
+@pytest.mark.parametrize("seed", [3893, 4421, 9371, 9614])
+def test_flat_optima_constant_columns_and_far_bounds_beside_integers(seed):
+    assert stress.check(seed) == "right"
+
+
 @pytest.mark.parametrize("uneven", [False, True])
 def test_the_stress_check_catches_a_dropped_equation(uneven, monkeypatch):
     cases = ((seed, Case(seed, uneven=uneven)) for seed in range(300))

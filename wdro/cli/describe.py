@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ import pandas as pd
 import wdro
 from wdro.checks import Array, Mask
 from wdro.cli import output
+from wdro.cli.options import CONTAMINATION
 from wdro.cli.output import Part
 from wdro.cli.table import Table
 from wdro.display import figure
@@ -52,8 +54,15 @@ def decision(problem: wdro.Problem, result: wdro.Result) -> Part:
     return record, "\n\n".join([blocks, "\n".join(lines)])
 
 
-def certificate(guarantee: wdro.Certificate) -> Part:
+def certificate(guarantee: wdro.Certificate, source: Table) -> Part:
     words = str(replace(guarantee, removal=None))  # The paragraph before this one says what was removed.
+    removed = guarantee.removal.share if guarantee.removal else 0.0
+    if (
+        source.options.contamination == CONTAMINATION
+        and removed < CONTAMINATION / 2
+        and guarantee.risk_bound < math.inf
+    ):
+        words += "\nIf you know that fewer rows can be bad, a smaller --contamination narrows these bounds greatly."
     return {"certificate": guarantee.to_dict()}, f"Certificate:\n{textwrap.indent(words, '  ')}"
 
 

@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> None:
         ({"task": task, "target": target}, f"{task.capitalize()} for {target}."),
         _coefficients(estimator, X.columns),
         describe.removed_of(*verdicts, X.index, source),
-        describe.certificate(estimator.certificate_),
+        describe.certificate(estimator.certificate_, source),
     ]
     if arguments.predict:
         parts.append(_predictions(estimator, encoding, arguments))

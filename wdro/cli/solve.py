@@ -35,6 +35,6 @@ def run(arguments: argparse.Namespace) -> None:
     parts = (
         describe.decision(problem, result),
         describe.removals(data, source),
-        describe.certificate(result.certificate()),
+        describe.certificate(result.certificate(), source),
     )
     output.show(arguments, ({"model": arguments.function.__name__}, ""), *parts)

@@ -86,7 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
         ({}, "\n".join(wording.verdicts(comparison))),
         describe.decision(problem, result),
         describe.removals(data, source),
-        describe.certificate(result.certificate()),
+        describe.certificate(result.certificate(), source),
     )
 
 

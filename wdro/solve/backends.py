@@ -80,7 +80,7 @@ def solve_conic(program: Conic, solver: Solver = DEFAULT) -> Answer:
     size = _objective_size(program)
     quadratic = None if program.quadratic is None else program.quadratic / size
     program = replace(program, cost=program.cost / size, quadratic=quadratic)
-    answer = _branch(program, solver) if program.lattice.any() else _without_far_bounds(program, solver)
+    answer = _without_far_bounds(program, solver)
     return Answer(answer.x, size * answer.duals, size * answer.gap)
 
 
@@ -98,17 +98,22 @@ def _objective_size(program: Conic) -> float:
 
 
 def _without_far_bounds(program: Conic, solver: Solver) -> Answer:
-    """An interior-point method drifts to the middle of whatever is optimal, and a far bound puts that far away."""
-    matrix = program.matrix
-    reach = np.bincount(matrix.indices, np.abs(matrix.data), len(program.bound))
+    """Solve without the far bounds first, and keep that answer if it meets them.
+
+    An interior-point method drifts to the middle of whatever is optimal, and a far bound puts that far away. HiGHS's
+    branch and bound can cut off the optimum beside one.
+    """
+    matrix, solve = program.matrix, _branch if program.lattice.any() else _continuous
+    steps = np.repeat(np.maximum(program.lattice, 1), np.diff(matrix.indptr))
+    reach = np.bincount(matrix.indices, np.abs(matrix.data) * steps, len(program.bound))
     if (far := (reach > 0) & (reach < 1e-5 * program.bound) & program.kinds("nonneg")).any():
         nearer = matrix.copy()
         nearer.data[far[matrix.indices]] = 0
         with contextlib.suppress(UnboundedError, SolverError):
-            answer = _continuous(replace(program, matrix=nearer), solver)
+            answer = solve(replace(program, matrix=nearer), solver)
             if (matrix @ answer.x <= program.bound)[far].all():
                 return answer
-    return _continuous(program, solver)
+    return solve(program, solver)
 
 
 def _continuous(program: Conic, solver: Solver) -> Answer:
