@@ -43,7 +43,7 @@ def prediction_metric(rows: Samples, targets: int = 1, *, labelled: bool = False
     room[features] = np.min(rooms, axis=0) if rooms else spread[features]
     if len(features) > rows.size:
         with np.errstate(divide="ignore"):
-            return np.diag(1 / np.sqrt(room + noise**2))
+            return np.asarray(np.diag(1 / np.sqrt(room + noise**2)))
     pinned = [*np.flatnonzero(spread + room == 0), *[rows.dim - 1] * labelled]
     return mahalanobis(rows.covariance + np.diag(room), pinned)
 
