@@ -218,6 +218,15 @@ def test_flat_optima_constant_columns_and_far_bounds_beside_integers(seed):
     assert stress.check(seed) == "right"
 
 
+@pytest.mark.parametrize("seed", [757, 1477, 1615])
+def test_the_coefficient_of_a_huge_column_relaxes_an_equation(seed):
+    assert stress.check(seed, uneven=True) == "right"
+
+
+def test_an_answer_that_a_rough_solve_beats_is_not_returned():
+    assert stress.check(1372, uneven=True).split(":")[0] in ("right", "refused")
+
+
 @pytest.mark.parametrize("uneven", [False, True])
 def test_the_stress_check_catches_a_dropped_equation(uneven, monkeypatch):
     cases = ((seed, Case(seed, uneven=uneven)) for seed in range(300))

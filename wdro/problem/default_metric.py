@@ -43,9 +43,9 @@ def prediction_metric(rows: Samples, targets: int = 1, *, labelled: bool = False
     room[features] = np.min(rooms, axis=0) if rooms else spread[features]
     if len(features) > rows.size:
         with np.errstate(divide="ignore"):
-            return np.asarray(np.diag(1 / np.sqrt(room + noise**2)))
+            return np.diag(1 / np.sqrt(room + noise**2))
     pinned = [*np.flatnonzero(spread + room == 0), *[rows.dim - 1] * labelled]
-    return mahalanobis(rows.covariance + np.diag(room), pinned)
+    return np.asarray(mahalanobis(rows.covariance + np.diag(room), pinned))
 
 
 def for_prediction(ball: WassersteinBall, targets: int = 1, *, labelled: bool = False) -> WassersteinBall:

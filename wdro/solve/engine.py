@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -10,6 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 from wdro.checks import Array
+from wdro.distribution import Samples
 from wdro.distribution.passes import borrowed_threads
 from wdro.errors import SolverError, WdroError
 from wdro.losses import Loss
@@ -20,14 +22,18 @@ from wdro.solve.branching import MANY_INTEGERS, suits_branching
 from wdro.solve.compiling import Compiled, Span
 from wdro.solve.conic import Conic
 from wdro.solve.frame import Attempt
+from wdro.solve.leverage import has_hidden_leverage
 from wdro.solve.minor_terms import settle_minor_terms
 from wdro.solve.parts import Reading
 from wdro.solve.rescaled_branching import branch_with_rescaling
 from wdro.solve.route import MANY_COLUMNS
-from wdro.solve.search import AIM, Search
+from wdro.solve.search import AIM, Search, WideGapError
 from wdro.solve.summary import Summary
 from wdro.solve.trail import Trail
 from wdro.solve.tree_search import Abandoned, TooManyNodes
+from wdro.solve.verify import Verifier
+
+SECOND_OPINION_CELLS = 50_000  # the largest table whose whole conic program is solved in about a second
 
 
 class Method(NamedTuple):
@@ -137,8 +143,32 @@ class Minimizer:
                 best = self._solve(conic, constant, near, trail, branches=method.integers == "branching")
         primal, duals = self._compiled.unpack(best.x, best.duals)
         solution = Solution(primal, duals, best.objective, best.gap, bool(conic.lattice.any()), self._solver.expired)
+        if has_hidden_leverage(best, self._guides) and not (solution.integral or solution.cut_short):
+            solution = self._second_opinion(solution, trail.radius)
         self._last = conic, constant, best, solution
         return solution
+
+    def _second_opinion(self, first: Solution, radius: float) -> Solution:
+        """Solve the whole conic program in a scaling of its own, and keep a clearly better answer."""
+        loss, constraints, rows = self._loss, self._constraints, self._summary.samples
+        if not self._summary.source.in_memory or len(rows) * rows.dim > SECOND_OPINION_CELLS:
+            return first
+        if self._span:
+            self._span.parameter.value = radius
+        solver = replace(self._solver, equilibrated=True, watched=frozenset(each.id for each in constraints))
+        lowest = first.objective - first.gap - AIM * abs(first.objective)
+        try:
+            second = minimize(Loss((), 1, loss.expectation(rows)), constraints, Summary(Samples([0.0])), solver=solver)
+        except WdroError as error:
+            if isinstance(error, WideGapError) and error.upper_bound < lowest:
+                raise  # The first answer is not the optimum, and this one is too rough to return.
+            return first
+        value = float(rows.probabilities @ loss.at(second.primal).on_lifted(rows.values))
+        if not value < lowest:
+            return first
+        if not all(map(Verifier(second.primal, lambda _: math.inf).holds, constraints)):
+            return first
+        return replace(second, objective=value, gap=second.gap + abs(value - second.objective))
 
     def _still_optimal(self, conic: Conic, constant: float) -> Solution | None:
         """The last solution, if the cost has risen by a constant, or at that point not at all.

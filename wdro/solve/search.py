@@ -24,6 +24,12 @@ FRAMES = 5
 FINE = 1e-4  # the share of the first unit that serves as the unit where the rows fit exactly
 
 
+class WideGapError(SolverError):
+    """An answer was found, but not accurately enough. It still shows that the optimum is at most `upper_bound`."""
+
+    upper_bound = math.inf
+
+
 class Search:
     """The `watched` rows must hold beside their own terms, and not only in the frame."""
 
@@ -86,10 +92,12 @@ class Search:
         margin = max(best.margin, first_unit / 1000)
         size = max(min(abs(best.objective), 1e4 * margin), min(margin, first_unit) / 30, first_unit / 1000)
         if not best.gap <= ACCEPTED * size and not self._solver.expired:
-            raise SolverError(
+            error = WideGapError(
                 f"no answer passed the check: the best found has the value {best.objective:.6g}, which may be "
                 f"{best.gap:.1e} above the optimum. Look for huge constants in the constraints or the loss"
             )
+            error.upper_bound = best.objective + best.gap
+            raise error
         return best
 
     def _refined(self, best: Attempt, unit: float) -> Attempt | None:
