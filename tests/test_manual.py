@@ -14,7 +14,11 @@ import pytest
 import wdro
 
 ROOT = Path(__file__).parents[1]
-NEEDS = {"wdro.transport.gan": "torch", "wdro.distribution.partitioned": "dask"}
+NEEDS = {
+    "wdro.distribution.lazy_arrays": "dask",
+    "wdro.transport.gan": "torch",
+    "wdro.distribution.partitioned": "dask",
+}
 BLOCKS = {
     page.name: blocks
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
