@@ -60,6 +60,10 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Checkpoint]:
 
 @functools.cache
 def library() -> str:
-    """A digest of wdro's own source, which decides the filter's verdicts, the solution and the scores."""
-    files = sorted(Path(wdro.__file__).parent.glob("**/*.py"))
+    """A digest of wdro's own source, which decides the filter's verdicts, the solution and the scores.
+
+    The models are left out. They are known by the problems that they build, and a checkout holds only a link to them.
+    """
+    root = Path(wdro.__file__).parent
+    files = sorted(file for file in root.glob("**/*.py") if not file.is_relative_to(root / "models"))
     return hashlib.sha256(wdro.__version__.encode() + b"".join(file.read_bytes() for file in files)).hexdigest()
