@@ -108,6 +108,14 @@ def test_a_huge_big_m(big):
     assert (result[order].tolist(), result.value) == ([30, 0], pytest.approx(10 + 5 + 80))
 
 
+def test_a_huge_big_m_on_many_switches_is_refused_by_name():
+    order, opened = cp.Variable(60, nonneg=True), cp.Variable(60, boolean=True)
+    loss = losses.newsvendor(order, 1, 4) + np.tile([5, 500], 30) @ opened
+    ball = wdro.WassersteinBall(np.outer([10, 20, 30], np.ones(60)), 0)
+    with pytest.raises(wdro.SolverError, match="big-M"):
+        wdro.Problem(loss, ball, [order <= 1e12 * opened]).solve()
+
+
 @pytest.mark.parametrize("unit", [1e-12, 1e-9, 1e12])
 def test_an_exact_chance_constraint_in_extreme_units(unit):
     stock, ball = cp.Variable(), wdro.WassersteinBall(unit * np.arange(1.0, 11), 0.05 * unit)

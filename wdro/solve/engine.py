@@ -112,7 +112,7 @@ class Minimizer:
         rescaled = [Method(form, "rescaled branching") for form in forms]
         if suits_branching(conic, self._terms, len(self._summary.samples)):
             return [Method(self._by_newton, "branching"), *rescaled, Method(False)]
-        return [Method(False), *rescaled]
+        return [Method(False), *(rescaled if np.count_nonzero(conic.lattice) <= MANY_INTEGERS else ())]
 
     def solve(self, near: Values | None, trail: Trail) -> Solution:
         """A method that has failed is not tried again at the later radii of a path."""
